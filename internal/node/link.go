@@ -1,0 +1,283 @@
+package node
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxBatch   = 512     // ops; a script's MGET must fit on Lua's stack
+	maxFlights = 6       // batches in flight; below the size of go-redis's pipeline pool
+	maxProbes  = 2       // batches in flight to a failing server
+	maxBacklog = 1 << 18 // ops waiting to be sent
+
+	// A link that has heard nothing for stallAfter sheds moot ops whenever shedAbove more have piled up.
+	stallAfter = 50 * time.Millisecond
+	shedAbove  = 1024
+
+	idleAfter = 100 * time.Millisecond // a worker without work ends after one to two of these
+	sweepGap  = 2 * time.Millisecond
+)
+
+// link sends one server's ops in batches. It never waits to fill a batch: ops gather while others are in flight.
+type link struct {
+	node    *Node
+	server  Transport
+	acks    acks
+	failing atomic.Bool
+
+	mu      sync.Mutex
+	queue   opList
+	urgent  opList         // renewals go first; they compare and never shorten, so they need no order
+	busy    map[string]*Op // for each key in flight, its first op; later ones wait behind its batch
+	flights []*batch
+	workers int
+	awake   int      // workers on their way to take a batch
+	idle    []*batch // each stands for a parked worker, the latest last
+	spare   *batch   // for a caller that makes its own round trip
+	lone    bool     // the last batch was a single op, and was answered
+	heard   time.Time
+	shedAt  int
+	timer   *time.Timer
+	armed   time.Time
+	drained chan struct{} // closed when nothing is left to do, for Close
+}
+
+func newLink(n *Node, server Transport) *link {
+	l := &link{node: n, server: server, busy: map[string]*Op{}, shedAt: shedAbove}
+	l.acks.fixed = n.cfg.Acks
+	return l
+}
+
+func (l *link) submit(op *Op, inline bool) {
+	l.mu.Lock()
+	if l.queue.len >= maxBacklog {
+		l.mu.Unlock()
+		l.fail(op, errBacklog)
+		return
+	}
+	l.arm(op.deadline())
+	if op.Kind == Renew {
+		l.urgent.push(op)
+	} else {
+		l.queue.push(op)
+	}
+	if inline && l.lone && len(l.flights) == 0 && l.awake == 0 && bounded(l.server) {
+		l.runInline()
+		return
+	}
+	shed := l.shed()
+	l.kick()
+	l.mu.Unlock()
+	l.failAll(shed, errSkipped)
+}
+
+// runInline sends one batch on the caller's goroutine, and unlocks mu.
+func (l *link) runInline() {
+	b := l.spare
+	if l.spare = nil; b == nil {
+		b = &batch{link: l}
+	}
+	if l.take(b) {
+		l.fly(b)
+		l.mu.Unlock()
+		b.deliver()
+		l.mu.Lock()
+	}
+	l.spare = b
+	l.kick()
+	l.noteDrained()
+	l.mu.Unlock()
+}
+
+// kick makes sure that a worker is coming, if there is work and room for another batch.
+func (l *link) kick() {
+	if l.awake > 0 || !l.ready() {
+		return
+	}
+	l.awake++
+	if last := len(l.idle) - 1; last >= 0 {
+		l.idle[last].wake <- true
+		l.idle = l.idle[:last]
+		return
+	}
+	l.workers++
+	go l.work(&batch{link: l, wake: make(chan bool, 1)})
+}
+
+func (l *link) ready() bool {
+	limit := maxFlights
+	if l.failing.Load() {
+		limit = maxProbes
+	}
+	return l.queue.len+l.urgent.len > 0 && len(l.flights) < limit
+}
+
+// work sends batches until it is dismissed. It counts as awake on entry and at the top of each turn.
+func (l *link) work(b *batch) {
+	l.mu.Lock()
+	for {
+		if !l.lone {
+			// Callers that are ready to run get to add their ops first.
+			l.mu.Unlock()
+			runtime.Gosched()
+			l.mu.Lock()
+		}
+		l.awake--
+		if l.take(b) {
+			l.kick()
+			l.fly(b)
+			l.awake++
+			l.mu.Unlock()
+			b.deliver()
+			l.mu.Lock()
+		} else if !l.park(b) {
+			break
+		}
+	}
+	l.workers--
+	l.noteDrained()
+	l.mu.Unlock()
+}
+
+// park waits for work, and returns false if the worker should end instead. It unlocks mu meanwhile.
+func (l *link) park(b *batch) bool {
+	if l.node.closed.Load() {
+		return false
+	}
+	b.parked = time.Now()
+	l.idle = append(l.idle, b)
+	l.arm(b.parked.Add(idleAfter))
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	return <-b.wake
+}
+
+// take fills b with the ops that may go now.
+func (l *link) take(b *batch) bool {
+	if !l.ready() {
+		return false
+	}
+	for len(b.ops) < maxBatch && l.urgent.len > 0 {
+		b.ops = append(b.ops, l.urgent.pop())
+	}
+	for len(b.ops) < maxBatch && l.queue.len > 0 {
+		op := l.queue.pop()
+		switch first := l.busy[op.Key]; {
+		case first == nil:
+			l.busy[op.Key], op.batch = op, b
+		case first.batch == b:
+			// Only the script keeps ops in order.
+			first.scripted, op.scripted = true, true
+		default:
+			first.batch.behind.push(op)
+			continue
+		}
+		b.ops = append(b.ops, op)
+	}
+	return len(b.ops) > 0
+}
+
+// fly makes b's round trip, with mu unlocked meanwhile, and queues again what must be redone.
+func (l *link) fly(b *batch) {
+	if b.ctx == nil || b.ctx.Err() != nil {
+		b.ctx, b.cancel = context.WithCancel(context.Background())
+	}
+	if len(l.flights) == 0 {
+		l.heard = b.ops[0].Sent
+	}
+	l.flights = append(l.flights, b)
+	l.mu.Unlock()
+	b.send()
+	l.mu.Lock()
+	l.flights = slices.DeleteFunc(l.flights, func(f *batch) bool { return f == b })
+	if b.sent && b.fault == nil {
+		l.heard = time.Now()
+	}
+	l.lone = len(b.ops) == 1 && b.fault == nil
+
+	var redo opList
+	for i, op := range b.ops {
+		if op.batch == b {
+			delete(l.busy, op.Key)
+			op.batch = nil
+		}
+		r := &b.results[i]
+		if r.late = op.answered; r.redo && !r.late {
+			redo.push(op)
+		}
+	}
+	l.queue.prepend(&b.behind)
+	l.queue.prepend(&redo)
+}
+
+// shed returns the moot ops of a stalled link, which would otherwise pile up at the rate of the healthy nodes.
+func (l *link) shed() []*Op {
+	if l.queue.len < l.shedAt {
+		l.shedAt = min(l.shedAt, l.queue.len+shedAbove)
+		return nil
+	}
+	var shed []*Op
+	if l.failing.Load() || time.Since(l.heard) > stallAfter {
+		l.queue.remove(func(op *Op) bool {
+			if !op.needless() {
+				return false
+			}
+			shed = append(shed, op)
+			return true
+		})
+	}
+	l.shedAt = l.queue.len + max(shedAbove, l.queue.len/2)
+	return shed
+}
+
+func (op *Op) needless() bool { return op.Kind != Release && op.Moot.Load() }
+
+func (l *link) failAll(ops []*Op, err error) {
+	for _, op := range ops {
+		l.fail(op, err)
+	}
+}
+
+// fail answers an op that was never sent.
+func (l *link) fail(op *Op, err error) {
+	a := l.unknown(err)
+	op.answer(&a)
+	l.node.retryRelease(op, &a)
+}
+
+func (l *link) unknown(err error) Answer {
+	return Answer{Verdict: Unknown, Detail: &Detail{Err: presentable(err), Addr: l.server.Addr()}}
+}
+
+// setFault records whether the server answers.
+func (l *link) setFault(err error) {
+	if failing := err != nil; l.failing.Load() != failing && l.failing.Swap(failing) != failing && l.node.cfg.OnFault != nil {
+		if failing {
+			err = presentable(err)
+		}
+		l.node.cfg.OnFault(l.server.Addr(), err)
+	}
+}
+
+// drain dismisses the idle workers, and waits until deadline for the others.
+func (l *link) drain(deadline time.Time) {
+	drained := make(chan struct{})
+	l.mu.Lock()
+	l.drained = drained
+	l.dismiss(time.Now())
+	l.noteDrained()
+	l.mu.Unlock()
+	await(drained, deadline)
+}
+
+func (l *link) noteDrained() {
+	if l.drained != nil && l.workers == 0 && len(l.flights) == 0 {
+		close(l.drained)
+		l.drained = nil
+	}
+}

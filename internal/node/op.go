@@ -1,0 +1,194 @@
+package node
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Kind is what an operation does. lua/ops.lua has the details.
+type Kind uint8
+
+// The kinds of operation.
+const (
+	Acquire Kind = iota // take the key for TTL, or queue for Life
+	Repair              // like Acquire, but ahead of every waiter
+	Renew               // make the key last TTL
+	Resume              // swap Value in for the token in Arg
+	Fence               // raise the counter to Arg, or to a new number if that is "0"
+	Release             // give up the key and the queue entry
+	Inspect             // read the key and its queue
+	Force               // free the key if its holder is Arg
+	Found               // set the flag of the marker whose id is Arg
+)
+
+// vouches reports whether a yes of this kind supports a lease, and so needs a marker or replica acknowledgement.
+func (k Kind) vouches() bool { return k <= Fence && k != Repair }
+
+// claims reports whether this kind can leave something that a release must remove.
+func (k Kind) claims() bool { return k == Acquire || k == Repair || k == Resume }
+
+// Request is the part of an operation that is the same on every node. It does not change once it is submitted.
+type Request struct {
+	Kind   Kind
+	Shared bool // as a reader
+	Plain  bool // the owner's first attempt, with nothing to replace
+	Key    string
+	Side   string // the queue, counter or spent record
+	Value  Value
+
+	TTL     time.Duration // for a Release, how long the key may still exist
+	Life    time.Duration // of the queue entry; 0 for none
+	Keep    time.Time     // a Release leaves the key in place until then
+	Sent    time.Time
+	Timeout time.Duration
+
+	Sink   Sink     // may be nil
+	Waiter Listener // may be nil
+	// Moot is set when no answer can matter any more. A node that is stalled may then skip the operation.
+	Moot atomic.Bool
+}
+
+// Sink receives exactly one answer for each Op, within the request's timeout. It must not block.
+type Sink interface {
+	Answer(index int, a *Answer)
+}
+
+// Listener hears of what happens to a queued owner. It must not block.
+type Listener interface {
+	// Granted is the node's vote for token.
+	Granted(index int, token Value, marker *Marker)
+	// Wake says that another attempt is worthwhile.
+	Wake()
+}
+
+// Verdict is a node's answer in short.
+type Verdict uint8
+
+// The verdicts. Unknown means that the operation may or may not have run, or may still run.
+const (
+	Pending Verdict = iota
+	Yes
+	No
+	Unknown
+)
+
+// Answer is one node's reply to one operation.
+type Answer struct {
+	Verdict Verdict
+	Marker  *Marker // on a quorum, where the kind vouches
+	Detail  *Detail // nil if there is no more to say
+}
+
+// Detail is the rest of an Answer.
+type Detail struct {
+	Err              error         // with Unknown
+	Addr             string        // with Unknown
+	Left             time.Duration // of the key; negative if it has no expiry or is missing
+	Holder           Value         // who has the key: a token in a refusal, an identity from Inspect
+	Fence            int64
+	Readers, Waiters int
+}
+
+// Op is a request to one node.
+type Op struct {
+	*Request
+	Seat  *Seat // nil where no owner is involved
+	Arg   string
+	Index int // passed to the Sink
+	// Answer is the Sink's to keep: the node does not touch it.
+	Answer Answer
+
+	// The rest belongs to the link that has the op.
+	next     *Op
+	batch    *batch
+	answered bool
+	scripted bool // it must not go as a plain command
+	source   bool // the server lacks the script
+	alone    bool // it goes in a script of its own, without its queue
+	asking   bool // it follows an ASK redirection
+	repeated bool // an earlier copy may have run
+	redone   uint8
+}
+
+func (op *Op) deadline() time.Time { return op.Sent.Add(op.Timeout) }
+
+// Seat is one owner's standing on one node. It lets a release be skipped where nothing was written, which keeps the
+// backlog of a dead node small.
+type Seat struct{ state atomic.Int32 }
+
+const (
+	seatLeft     = 1 << iota // the owner is gone: nothing more may be written for it
+	seatQueued               // it may have a Listener here
+	seatDoubtful             // a write timed out, and may yet arrive
+	seatWrite                // the bits from here on count the writes that may have happened
+)
+
+// enter records a write that is about to be sent, unless the owner has left.
+func (s *Seat) enter(flags int32) bool {
+	for {
+		old := s.state.Load()
+		if old&seatLeft != 0 {
+			return false
+		}
+		if s.state.CompareAndSwap(old, (old|flags)+seatWrite) {
+			return true
+		}
+	}
+}
+
+// retract records that a write certainly did not happen.
+func (s *Seat) retract() { s.state.Add(-seatWrite) }
+
+func (s *Seat) written() bool { return s.state.Load() >= seatWrite }
+
+func (s *Seat) is(flag int32) bool { return s != nil && s.state.Load()&flag != 0 }
+
+// opList is a queue of ops, linked through Op.next.
+type opList struct {
+	head, tail *Op
+	len        int
+}
+
+func (l *opList) push(op *Op) {
+	op.next = nil
+	if l.tail == nil {
+		l.head = op
+	} else {
+		l.tail.next = op
+	}
+	l.tail = op
+	l.len++
+}
+
+func (l *opList) pop() *Op {
+	op := l.head
+	if op != nil {
+		l.head, op.next = op.next, nil
+		if l.len--; l.len == 0 {
+			l.tail = nil
+		}
+	}
+	return op
+}
+
+// prepend moves the ops of front to the start of l.
+func (l *opList) prepend(front *opList) {
+	if front.len == 0 {
+		return
+	}
+	front.tail.next = l.head
+	if l.tail == nil {
+		l.tail = front.tail
+	}
+	l.head, l.len = front.head, l.len+front.len
+	*front = opList{}
+}
+
+// remove drops the ops for which drop returns true.
+func (l *opList) remove(drop func(*Op) bool) {
+	for range l.len {
+		if op := l.pop(); !drop(op) {
+			l.push(op)
+		}
+	}
+}

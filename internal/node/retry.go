@@ -1,0 +1,60 @@
+package node
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	retryEvery = 100 * time.Millisecond
+	maxRetries = 1 << 14 // releases kept for each node; the keys of any more just expire
+)
+
+// retries holds the releases that a node has not confirmed.
+type retries struct {
+	mu    sync.Mutex
+	ops   []*Op
+	timer *time.Timer // nil while ops is empty
+}
+
+// retryRelease sends a release again later, until the key would have expired, if it is unconfirmed or if it found
+// nothing while a write that timed out may still be on its way.
+func (n *Node) retryRelease(op *Op, a *Answer) {
+	if op.Kind != Release || a.Verdict == Yes || op.Seat != nil && !op.Seat.written() {
+		return
+	}
+	if a.Verdict == No && !op.Seat.is(seatDoubtful) || a.Verdict == Unknown && Incurable(a.Detail.Err) {
+		return
+	}
+	q := &n.retries
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.ops) >= maxRetries || n.closed.Load() {
+		return
+	}
+	q.ops = append(q.ops, op)
+	if q.timer == nil {
+		q.timer = time.AfterFunc(retryEvery, n.flushRetries)
+	}
+}
+
+func (n *Node) flushRetries() {
+	q := &n.retries
+	q.mu.Lock()
+	ops := q.ops
+	if q.timer != nil {
+		q.timer.Stop()
+	}
+	q.ops, q.timer = nil, nil
+	q.mu.Unlock()
+
+	now := time.Now()
+	for _, op := range ops {
+		if left := op.TTL - now.Sub(op.Sent); left > 0 {
+			n.route(op.Key).submit(&Op{Seat: op.Seat, Request: &Request{
+				Kind: Release, Shared: op.Shared, Key: op.Key, Side: op.Side, Value: op.Value,
+				TTL: left, Keep: op.Keep, Sent: now, Timeout: op.Timeout,
+			}}, false)
+		}
+	}
+}
