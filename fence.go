@@ -1,0 +1,111 @@
+package quorlock
+
+import (
+	"context"
+	"errors"
+
+	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/vote"
+)
+
+// fence is a lease's number, which its nested leases share.
+type fence struct {
+	busy   chan struct{} // holds a value while one caller reads or draws the number
+	number int64
+}
+
+// Fence returns a number above that of every earlier holder of the name, and below 2^53. It is the same on each call, and
+// for nested leases. The first call costs one round trip, or two on a quorum or for several names.
+//
+// Store it with each write, and let the resource refuse older ones:
+//
+//	UPDATE accounts SET balance = $1, fence = $2 WHERE id = $3 AND fence <= $2
+//
+// It returns the lease's error if that has ended, and [ErrInvalid] on a read lease.
+func (l *Lease) Fence(ctx context.Context) (int64, error) {
+	if l.mutex.shared {
+		return 0, invalidf("a read lease has no fence")
+	}
+	if err := l.Err(); err != nil {
+		return 0, err
+	}
+	owner := l.outermost()
+	owner.mu.Lock()
+	if owner.fence == nil {
+		owner.fence = &fence{busy: make(chan struct{}, 1)}
+	}
+	f := owner.fence
+	owner.mu.Unlock()
+
+	number, err := f.get(ctx, owner)
+	// A lease that ended meanwhile may have been passed on under the same token, and its number drawn after its heir's.
+	if ended := l.Err(); ended != nil {
+		return 0, ended
+	}
+	return number, err
+}
+
+// outermost returns the outermost lease that has all of l's names.
+func (l *Lease) outermost() *Lease {
+	first := l.grips[0].parent
+	for i := range l.grips {
+		if parent := l.grips[i].parent; parent == nil || parent.lease != first.lease {
+			return l
+		}
+	}
+	return first.lease.outermost()
+}
+
+func (f *fence) get(ctx context.Context, owner *Lease) (int64, error) {
+	select {
+	case f.busy <- struct{}{}:
+	default:
+		select {
+		case f.busy <- struct{}{}:
+		case <-ctx.Done():
+			return 0, gaveUp(errNoAnswer, ctx.Err())
+		}
+	}
+	defer func() { <-f.busy }()
+	if f.number != 0 {
+		return f.number, nil
+	}
+	var holds []*hold
+	for i := range owner.grips {
+		if g := &owner.grips[i]; g.inUse() {
+			holds = append(holds, g.hold)
+		}
+	}
+	locker := owner.mutex.locker
+	number, err := locker.raise(ctx, holds, 0)
+	// Every counter that the next holder may read must reach the number.
+	if err == nil && len(holds)*len(locker.backend.Nodes()) > 1 {
+		_, err = locker.raise(ctx, holds, number)
+	}
+	if err != nil {
+		return 0, err
+	}
+	f.number = number
+	return number, nil
+}
+
+// raise runs one step of a fence on all holds at once, and returns the highest counter.
+func (l *Locker) raise(ctx context.Context, holds []*hold, floor int64) (highest int64, err error) {
+	rounds := make([]*vote.Round, len(holds))
+	for i, h := range holds {
+		rounds[i] = h.claim.Fence(floor, h.timeout())
+	}
+	for i, h := range holds {
+		r, err := l.persist(ctx, rounds[i], func() *vote.Round { return h.claim.Fence(floor, h.timeout()) }, errRemoved)
+		if errors.Is(err, ErrLost) {
+			h.end(err)
+		}
+		if err != nil {
+			return 0, err
+		}
+		for _, d := range r.Details(node.Yes) {
+			highest = max(highest, d.Fence)
+		}
+	}
+	return highest, nil
+}

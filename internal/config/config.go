@@ -1,0 +1,128 @@
+// Package config holds the settings that the options of quorlock and of its backends write.
+package config
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// Limits.
+const (
+	MaxText     = 16 << 10 // bytes in a name or a prefix
+	MaxHolder   = 1 << 10  // bytes
+	MaxNames    = 10_000   // in one MultiMutex
+	MaxDuration = 100_000 * time.Hour
+)
+
+// Forever, as MaxWait, waits until the context ends.
+const Forever time.Duration = -1
+
+// fixedDrift covers the millisecond precision of expiry in Redis.
+const fixedDrift = 2 * time.Millisecond
+
+// Place is where options are given.
+type Place uint8
+
+// The places.
+const (
+	Single Place = 1 << iota
+	Redlock
+	Mutex
+
+	New      = Single | Redlock
+	Anywhere = New | Mutex
+)
+
+var placeNames = map[Place]string{Single: "single.New", Redlock: "redlock.New", New: "New"}
+
+// Terms are the settings that shape a lease. A lease passes between local callers only if theirs are equal.
+type Terms struct {
+	TTL         time.Duration
+	Watchdog    bool
+	MaxHold     time.Duration // 0 for none
+	MinHold     time.Duration
+	DriftFactor float64
+	NodeTimeout time.Duration // 0 for the default
+	Holder      string
+}
+
+// Config is the result of applying options.
+type Config struct {
+	Place Place
+	Terms
+	MaxWait time.Duration
+	Backoff func(attempt int) time.Duration
+
+	Prefix      string
+	Observer    any // a quorlock.Observer, which this package cannot name
+	Logger      *slog.Logger
+	ReplicaAcks *int
+	Quarantine  *time.Duration
+}
+
+// Drift is the part of ttl that is given up to clock drift.
+func (t *Terms) Drift(ttl time.Duration) time.Duration {
+	return time.Duration(float64(ttl)*t.DriftFactor) + fixedDrift
+}
+
+// Until is the end of the validity that a vote sent at the given time grants.
+func (t *Terms) Until(sent time.Time, ttl time.Duration) time.Time {
+	return sent.Add(ttl - t.Drift(ttl))
+}
+
+// Covering returns the shortest TTL whose validity is d, or ttl if that is shorter.
+func (t *Terms) Covering(d, ttl time.Duration) time.Duration {
+	return time.Duration(min(float64(d+fixedDrift)/(1-t.DriftFactor)+1, float64(ttl)))
+}
+
+// Timeout is the longest wait for a node's answer, for a lease of the given TTL.
+func (t *Terms) Timeout(ttl time.Duration) time.Duration {
+	if t.NodeTimeout > 0 {
+		return t.NodeTimeout
+	}
+	return min(time.Second, ttl/3)
+}
+
+// CheckTTL says why ttl cannot be used, if it cannot.
+func (t *Terms) CheckTTL(ttl time.Duration) error {
+	if err := CheckDuration(ttl); err != nil {
+		return fmt.Errorf("TTL: %w", err)
+	}
+	if ttl <= t.Drift(ttl) {
+		return fmt.Errorf("a TTL of %v does not outlast its drift margin of %v", ttl, t.Drift(ttl))
+	}
+	return nil
+}
+
+// CheckDuration refuses a duration that is negative or above the limit.
+func CheckDuration(d time.Duration) error {
+	switch {
+	case d < 0:
+		return fmt.Errorf("%v is negative", d)
+	case d > MaxDuration:
+		return fmt.Errorf("%v is above the limit of %v", d, MaxDuration)
+	}
+	return nil
+}
+
+// CheckText refuses a text above its limit.
+func CheckText(s string, limit int) error {
+	if len(s) > limit {
+		return fmt.Errorf("%d bytes are above the limit of %d", len(s), limit)
+	}
+	return nil
+}
+
+// Option returns the option that users know by name, and may give in places.
+func Option(name string, places Place, set func(*Config) error) func(*Config) error {
+	return func(c *Config) error {
+		if places&c.Place == 0 {
+			return fmt.Errorf("%s belongs to %s", name, placeNames[places])
+		}
+		if err := set(c); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,43 @@
+package vote
+
+import (
+	"time"
+
+	"github.com/quorlock/quorlock/internal/node"
+)
+
+// Inspect reads name on every node.
+func Inspect(b Backend, name string, timeout time.Duration) *Round {
+	r := newRound(b, judgeAll, node.Inspect, timeout)
+	keys := b.Nodes()[0].Keys(name)
+	r.Key, r.Side = keys.Lock, keys.Queue
+	return r.send(false)
+}
+
+// Holder returns who has the key on a majority of the nodes that an Inspect round heard, or "".
+func (r *Round) Holder() node.Value {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.ops {
+		if a := &r.ops[i].Answer; a.Verdict == node.Yes && r.seenOn(a.Detail.Holder) >= Majority(len(r.ops)) {
+			return a.Detail.Holder
+		}
+	}
+	return ""
+}
+
+// Force evicts the holder that the Inspect round r saw. It spares waiters' partial grants, which they may have counted,
+// unless nobody has a majority: then any of the keys may be the holder's.
+func (r *Round) Force() *Round {
+	holder := r.Holder()
+	force := newRound(r.backend, judgeAll, node.Force, r.Timeout).withArg(string(holder))
+	force.Key, force.Side = r.Key, r.Side
+	r.mu.Lock()
+	for i := range r.ops {
+		if a := &r.ops[i].Answer; holder == "" && a.Verdict == node.Yes {
+			force.ops[i].Arg = string(a.Detail.Holder)
+		}
+	}
+	r.mu.Unlock()
+	return force.send(false)
+}

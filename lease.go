@@ -1,0 +1,249 @@
+package quorlock
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quorlock/quorlock/watchdog"
+)
+
+// Lease is one acquisition of a lock. It is safe for concurrent use.
+//
+// It ends when it is unlocked or lost, or its Locker closes. Cancelling a context neither releases it nor stops its
+// renewal, as the holder may still be cleaning up.
+type Lease struct {
+	mutex *mutex
+	grips []grip // one for each of the mutex's names
+	one   [1]grip
+
+	mu       sync.Mutex // guards the fields below
+	err      error
+	loss     error     // ErrLost, even if only Unlock found out
+	until    time.Time // fixed once err is set
+	unlocked bool
+	done     chan struct{}
+	contexts map[*leaseContext]struct{}
+	fence    *fence
+}
+
+func newLease(m *mutex) *Lease {
+	l := &Lease{mutex: m}
+	if l.grips = l.one[:]; len(m.names) > 1 {
+		l.grips = make([]grip, len(m.names))
+	}
+	for i := range l.grips {
+		l.grips[i].lease = l
+	}
+	return l
+}
+
+// open starts the lease. It returns false if one of its holds is over already.
+func (l *Lease) open() bool {
+	now := time.Now()
+	for i := range l.grips {
+		if !l.grips[i].open(now) {
+			for j := range i {
+				l.grips[j].retract()
+			}
+			return false
+		}
+	}
+	return true
+}
+
+func (l *Lease) grip(name string) *grip {
+	if i, ok := slices.BinarySearch(l.mutex.names, name); ok {
+		return &l.grips[i]
+	}
+	return nil
+}
+
+// Until returns the end of the lease's validity, which renewal moves on. Nobody else can acquire before it, unless the
+// key is removed. Once the lease is unlocked or lost, it is no later than that moment.
+func (l *Lease) Until() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		return l.until
+	}
+	return l.validity()
+}
+
+func (l *Lease) validity() time.Time {
+	until := l.grips[0].hold.until()
+	for i := 1; i < len(l.grips); i++ {
+		until = earlier(until, l.grips[i].hold.until())
+	}
+	return until
+}
+
+// Done returns a channel that is closed when the lease ends. Expiry is signalled from a local deadline, before anyone
+// else can acquire, whether or not Redis answers. The removal of the key is noticed at the next renewal.
+func (l *Lease) Done() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.done == nil {
+		l.done = make(chan struct{})
+		if l.err != nil {
+			close(l.done)
+		}
+	}
+	return l.done
+}
+
+// Err returns nil while the lease is valid, and then for good an error that matches [ErrReleased], [ErrLost] or
+// [ErrClosed]. It reads the clock, so it is right even just after the process was paused.
+func (l *Lease) Err() error {
+	if err := l.cause(); err != nil {
+		return err
+	}
+	now := time.Now()
+	for i := range l.grips {
+		if h := l.grips[i].hold; !now.Before(h.until()) {
+			h.Ended(watchdog.ErrExpired)
+			// Another goroutine may be half way through ending the hold.
+			l.end(h.cause())
+		}
+	}
+	return l.cause()
+}
+
+func (l *Lease) cause() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+func (l *Lease) lost() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.loss
+}
+
+// end ends the lease with err, unless it has ended already.
+func (l *Lease) end(err error) { l.endAt(err, !errors.Is(err, ErrClosed)) }
+
+// endAt is end, with a choice of whether the validity ends too.
+func (l *Lease) endAt(err error, now bool) {
+	lost := errors.Is(err, ErrLost)
+	l.mu.Lock()
+	if l.err != nil {
+		l.mu.Unlock()
+		return
+	}
+	if l.err, l.until = err, l.validity(); now {
+		l.until = earlier(l.until, time.Now())
+	}
+	if lost {
+		l.loss = err
+	}
+	// Contexts first, so that whoever sees Done closed finds them cancelled.
+	for c := range l.contexts {
+		c.end(err)
+	}
+	l.contexts = nil
+	if l.done != nil {
+		close(l.done)
+	}
+	l.mu.Unlock()
+
+	for i := range l.grips {
+		if g := &l.grips[i]; lost && g.parent == nil {
+			g.hold.end(err) // losing one name loses all
+		}
+	}
+}
+
+// Unlock ends the lease, and releases the lock once its nested leases are unlocked too. It does so even if ctx is
+// cancelled, takes no longer than about the node timeout, and never removes another holder's key.
+//
+// It returns nil; [ErrLost] if the lease was lost; [ErrReleased] on a second call; or [ErrUnavailable] if the release is
+// unconfirmed, in which case it is retried in the background until the key would have expired.
+func (l *Lease) Unlock(ctx context.Context) error {
+	if !l.retire() {
+		return ErrReleased
+	}
+	if errors.Is(l.Err(), ErrClosed) && !time.Now().Before(l.Until()) {
+		l.setLoss(errExpired)
+	}
+	l.end(ErrReleased)
+
+	var one [1]release
+	releases := one[:0]
+	for i := range l.grips {
+		releases = append(releases, l.grips[i].letGo(len(l.grips) == 1))
+	}
+	var unconfirmed error
+	for _, r := range releases {
+		if err := r.confirm(ctx); errors.Is(err, ErrLost) {
+			l.setLoss(err)
+		} else if err != nil {
+			unconfirmed = err
+		}
+	}
+	if lost := l.lost(); lost != nil {
+		return lost
+	}
+	return unconfirmed
+}
+
+// retire reports whether this is the lease's first Unlock or Detach.
+func (l *Lease) retire() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first := !l.unlocked
+	l.unlocked = true
+	return first
+}
+
+func (l *Lease) setLoss(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.loss == nil {
+		l.loss = err
+	}
+}
+
+// Extend renews the lease now, and makes ttl its TTL from here on; 0 keeps the TTL. It never shortens the time already
+// granted and never revives a lost lease. After [ErrUnavailable] the lease is as it was.
+//
+// On a quorum, a ttl above the lease's quarantine is [ErrInvalid]: the restart guard could not protect it.
+func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
+	for i := range l.grips {
+		if err := l.grips[i].hold.checkTTL(ttl); err != nil {
+			return err
+		}
+	}
+	if err := l.Err(); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return gaveUp(errNoAnswer, err)
+	}
+	renewals := make([]<-chan error, len(l.grips))
+	for i := range l.grips {
+		h := l.grips[i].hold
+		if ttl != 0 {
+			h.locker.endTurn(h) // it no longer has the next caller's terms
+		}
+		renewals[i] = h.extend(ttl)
+	}
+	var failure error
+	for _, done := range renewals {
+		select {
+		case err := <-done:
+			if err != nil {
+				failure = err
+			}
+		case <-ctx.Done():
+			failure = gaveUp(errNoAnswer, ctx.Err())
+		}
+	}
+	if err := l.Err(); err != nil {
+		return err
+	}
+	return failure
+}

@@ -1,0 +1,146 @@
+package quorlock
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/quorlock/quorlock/internal/config"
+)
+
+// Option is a setting. Those given to a backend's New are the defaults of its mutexes. One that is invalid, or given in
+// the wrong place, makes New or Lock return [ErrInvalid].
+type Option func(*config.Config) error
+
+func defaults(place config.Place) *config.Config {
+	host, _ := os.Hostname()
+	return &config.Config{
+		Place:   place,
+		Terms:   config.Terms{TTL: 10 * time.Second, Watchdog: true, DriftFactor: 0.01, Holder: host + ":" + strconv.Itoa(os.Getpid())},
+		MaxWait: config.Forever,
+		Backoff: ExponentialBackoff(16*time.Millisecond, 100*time.Millisecond),
+	}
+}
+
+func apply(c *config.Config, opts []Option) error {
+	for _, opt := range opts {
+		if opt == nil {
+			return invalidf("an option is nil")
+		}
+		if err := opt(c); err != nil {
+			return invalid(err)
+		}
+	}
+	if err := c.CheckTTL(c.TTL); err != nil {
+		return invalid(err)
+	}
+	return nil
+}
+
+// WithTTL sets the length of the lease in Redis, and so how long a crashed holder blocks others. It does not stop
+// renewal. The default is 10 s.
+func WithTTL(d time.Duration) Option {
+	return config.Option("WithTTL", config.Anywhere, func(c *config.Config) error {
+		c.TTL = d
+		return nil
+	})
+}
+
+// WithWatchdog turns renewal, every third of the TTL, on or off. Off gives a fixed lease, which [Lease.Extend] can still
+// extend. The default is on.
+func WithWatchdog(on bool) Option {
+	return config.Option("WithWatchdog", config.Anywhere, func(c *config.Config) error {
+		c.Watchdog = on
+		return nil
+	})
+}
+
+// WithMaxHold makes the lease lost d after it was acquired, renewed or not. Zero, the default, sets no limit.
+func WithMaxHold(d time.Duration) Option {
+	return config.Option("WithMaxHold", config.Anywhere, func(c *config.Config) error {
+		c.MaxHold = min(d, config.MaxDuration)
+		return config.CheckDuration(c.MaxHold)
+	})
+}
+
+// WithMinHold keeps the key for d after it was acquired, through an early unlock or a crash, so that a scheduled job runs
+// once even if the replicas' clocks differ.
+func WithMinHold(d time.Duration) Option {
+	return config.Option("WithMinHold", config.Anywhere, func(c *config.Config) error {
+		c.MinHold = d
+		return config.CheckDuration(d)
+	})
+}
+
+// WithMaxWait bounds the wait for the lock, not the work under it. Zero makes Lock act as TryLock. By default Lock waits
+// until its context ends.
+func WithMaxWait(d time.Duration) Option {
+	return config.Option("WithMaxWait", config.Anywhere, func(c *config.Config) error {
+		c.MaxWait = min(d, config.MaxDuration)
+		return config.CheckDuration(c.MaxWait)
+	})
+}
+
+// WithBackoff sets the delay between attempts. The default is ExponentialBackoff(16 ms, 100 ms).
+func WithBackoff(b Backoff) Option {
+	return config.Option("WithBackoff", config.Anywhere, func(c *config.Config) error {
+		if c.Backoff = b; b == nil {
+			return errors.New("it is nil")
+		}
+		return config.CheckDuration(min(b(0), 0))
+	})
+}
+
+// WithDriftFactor sets the share of the TTL that is given up to clock drift, on top of 2 ms. The default is 0.01.
+func WithDriftFactor(f float64) Option {
+	return config.Option("WithDriftFactor", config.Anywhere, func(c *config.Config) error {
+		if c.DriftFactor = f; f >= 0 && f < 1 {
+			return nil
+		}
+		return fmt.Errorf("%v is not from 0 up to 1", f)
+	})
+}
+
+// WithNodeTimeout sets the longest wait for a node's answer. Zero, the default, means 1 s or a third of the TTL if that
+// is less.
+func WithNodeTimeout(d time.Duration) Option {
+	return config.Option("WithNodeTimeout", config.Anywhere, func(c *config.Config) error {
+		c.NodeTimeout = d
+		return config.CheckDuration(d)
+	})
+}
+
+// WithHolder sets what [Locker.Inspect] shows, up to 1 KiB. The default is host:pid.
+func WithHolder(s string) Option {
+	return config.Option("WithHolder", config.Anywhere, func(c *config.Config) error {
+		c.Holder = s
+		return config.CheckText(s, config.MaxHolder)
+	})
+}
+
+// WithPrefix starts every key and channel with s. All users of a name need the same prefix. It belongs to New.
+func WithPrefix(s string) Option {
+	return config.Option("WithPrefix", config.New, func(c *config.Config) error {
+		c.Prefix = s
+		return config.CheckText(s, config.MaxText)
+	})
+}
+
+// WithObserver sends every [Event] to o. It belongs to New.
+func WithObserver(o Observer) Option {
+	return config.Option("WithObserver", config.New, func(c *config.Config) error {
+		c.Observer = o
+		return nil
+	})
+}
+
+// WithLogger logs every [Event]: losses and faults as warnings, the rest at debug level. It belongs to New.
+func WithLogger(logger *slog.Logger) Option {
+	return config.Option("WithLogger", config.New, func(c *config.Config) error {
+		c.Logger = logger
+		return nil
+	})
+}
