@@ -1,0 +1,57 @@
+//go:build unix
+
+package quorlock_test
+
+import (
+	"fmt"
+	"reflect"
+	"sync/atomic"
+	"testing"
+
+	"github.com/quorlock/quorlock/internal/rig"
+)
+
+// contract has a method for each promise that holds on every deployment.
+type contract struct{ *env }
+
+// underFaults has a method for each promise that is checked by breaking a process's links, which a cluster lacks.
+type underFaults struct{ *env }
+
+func TestConformance(t *testing.T) {
+	kinds := map[string]func(testing.TB, int) *rig.Fleet{
+		"miniredis": rig.Embedded,
+		"real":      func(t testing.TB, n int) *rig.Fleet { return rig.Real(t, n) },
+	}
+	for kind, start := range kinds {
+		for _, size := range []struct{ nodes, down int }{{1, 0}, {3, 0}, {5, 0}, {5, 2}} {
+			t.Run(fmt.Sprintf("%s-%d-of-%d", kind, size.nodes-size.down, size.nodes), func(t *testing.T) {
+				t.Parallel()
+				deploy := func(t *testing.T) *env { return newEnv(t, start(t, size.nodes).Down(size.down)) }
+				runAll(t, func(t *testing.T) contract { return contract{deploy(t)} })
+				runAll(t, func(t *testing.T) underFaults { return underFaults{deploy(t)} })
+			})
+		}
+	}
+	t.Run("real-cluster", func(t *testing.T) {
+		t.Parallel()
+		cluster := rig.StartCluster(t, 3, false)
+		var tests atomic.Int32
+		runAll(t, func(t *testing.T) contract {
+			e := newEnv(t, cluster.Fleet(t))
+			e.prefix = fmt.Sprintf("test%d:", tests.Add(1))
+			return contract{e}
+		})
+	})
+}
+
+// runAll runs the methods that S declares itself, each on a deployment of its own.
+func runAll[S contract | underFaults](t *testing.T, deploy func(*testing.T) S) {
+	for method := range reflect.TypeFor[S]().Methods() {
+		if _, inherited := reflect.TypeFor[*env]().MethodByName(method.Name); !inherited {
+			t.Run(method.Name, func(t *testing.T) {
+				t.Parallel()
+				method.Func.Call([]reflect.Value{reflect.ValueOf(deploy(t))})
+			})
+		}
+	}
+}

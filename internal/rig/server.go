@@ -1,0 +1,199 @@
+//go:build unix
+
+// Package rig starts real Redis servers for tests and benchmarks, and breaks them.
+//
+// QUORLOCK_TEST_SERVER names the server program, by default redis-server. Where it is missing, tests skip, unless CI is
+// set.
+package rig
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/stretchr/testify/require"
+)
+
+// Patience bounds every wait for something that should happen soon.
+const Patience = 20 * time.Second
+
+func init() { logging.Disable() } // go-redis logs every failed dial
+
+// Server is a Redis process that ends with its test.
+type Server struct {
+	t       testing.TB
+	program string
+	args    []string
+	dir     string
+	port    int
+	process *exec.Cmd // nil while it is stopped
+	admin   *redis.Client
+}
+
+// Start starts a server without persistence on a free loopback port. args are added to its command line.
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	s := prepare(t)
+	s.args = append([]string{"--save", "", "--repl-diskless-sync-delay", "0"}, args...)
+	s.start()
+	return s
+}
+
+func prepare(t testing.TB) *Server {
+	t.Helper()
+	name := cmp.Or(os.Getenv("QUORLOCK_TEST_SERVER"), "redis-server")
+	program, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("this test needs a real server, and %s is not installed", name)
+	}
+	require.NoError(t, err, "in CI, tests on real servers must run")
+	s := &Server{t: t, program: program, dir: t.TempDir(), port: FreePort(t)}
+	s.admin = redis.NewClient(&redis.Options{Addr: s.Addr(), DialerRetries: 1, PoolSize: 1000})
+	t.Cleanup(func() {
+		s.Kill()
+		_ = s.admin.Close()
+	})
+	return s
+}
+
+// FreePort reserves a loopback port until the test ends. It is below the range that outgoing connections use, so that a
+// server can restart on it, and so is its cluster bus, 10000 higher. Holding the UDP port keeps other tests off it.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	free := func(port int) bool {
+		l, err := net.Listen("tcp", loopback(port))
+		return err == nil && l.Close() == nil
+	}
+	for range 1000 {
+		port := 11000 + rand.N(9000)
+		reservation, err := net.ListenPacket("udp", loopback(port))
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = reservation.Close() })
+		if free(port) && free(port+10000) {
+			return port
+		}
+	}
+	t.Fatal("no free port")
+	return 0
+}
+
+func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+func (s *Server) start() {
+	s.t.Helper()
+	log := filepath.Join(s.dir, "log")
+	args := append(s.args[:len(s.args):len(s.args)], "--port", s.Port(), "--bind", "127.0.0.1", "--dir", s.dir, "--logfile", log)
+	s.process = exec.Command(s.program, args...)
+	s.process.SysProcAttr = dieWithParent()
+	require.NoError(s.t, s.process.Start())
+	for deadline := time.Now().Add(Patience); !s.answers(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			text, _ := os.ReadFile(log)
+			s.t.Fatalf("the server did not start:\n%s", text)
+		}
+	}
+}
+
+func (s *Server) answers() bool {
+	conn, err := net.Dial("tcp", s.Addr())
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
+	var reply string
+	_, _ = fmt.Fprint(conn, "PING\r\n")
+	_, _ = fmt.Fscan(conn, &reply)
+	return reply == "+PONG" || reply == "-NOAUTH"
+}
+
+// Addr returns the server's host:port.
+func (s *Server) Addr() string { return loopback(s.port) }
+
+// Port returns the server's port.
+func (s *Server) Port() string { return strconv.Itoa(s.port) }
+
+// Admin returns a client with a direct connection.
+func (s *Server) Admin() *redis.Client { return s.admin }
+
+// Do runs a command that must succeed, and returns its reply as text.
+func (s *Server) Do(args ...any) string {
+	s.t.Helper()
+	reply, err := s.admin.Do(context.Background(), args...).Result()
+	require.NoError(s.t, err, "%v", args)
+	return fmt.Sprint(reply)
+}
+
+// Info returns one field of INFO, or "" if the server does not answer or has no such field.
+func (s *Server) Info(field string) string {
+	_, rest, _ := strings.Cut(s.admin.Info(context.Background(), "all").Val(), "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\r")
+	return value
+}
+
+// Kill ends the process without warning.
+func (s *Server) Kill() {
+	if s.process != nil {
+		_ = s.process.Process.Kill()
+		_ = s.process.Wait()
+		s.process = nil
+	}
+}
+
+// Restart kills the server if it runs, and starts it without data.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	require.NoError(s.t, os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
+	s.start()
+}
+
+// Snapshot saves the data for Restore.
+func (s *Server) Snapshot() { s.t.Helper(); s.Do("save") }
+
+// Restore kills the server if it runs, and starts it from its last snapshot.
+func (s *Server) Restore() {
+	s.t.Helper()
+	s.Kill()
+	s.start()
+}
+
+// Flush deletes all keys.
+func (s *Server) Flush() { s.t.Helper(); s.Do("flushall") }
+
+// Freeze stops the process. What is sent to it runs at Thaw.
+func (s *Server) Freeze() {
+	s.t.Helper()
+	require.NoError(s.t, s.process.Process.Signal(syscall.SIGSTOP))
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(s.process.Process.Pid, &status, syscall.WUNTRACED, nil)
+	require.NoError(s.t, err)
+}
+
+// Thaw undoes Freeze.
+func (s *Server) Thaw() {
+	s.t.Helper()
+	require.NoError(s.t, s.process.Process.Signal(syscall.SIGCONT))
+}
+
+// Eventually waits for a condition, and fails the test after Patience. It runs the condition on the test's goroutine.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(3 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "still waiting for: %s", what)
+	}
+}
