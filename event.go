@@ -32,7 +32,7 @@ const (
 	EventRefused EventKind = "refused"
 	// EventWaited: Lock had to wait, for Duration. It comes just before that call's EventAcquired or EventRefused.
 	EventWaited EventKind = "waited"
-	// EventRenewed: a renewal ended after Duration. Err is set if it failed.
+	// EventRenewed: a renewal ended after Duration. Err is set if it failed and can be tried again.
 	EventRenewed EventKind = "renewed"
 	// EventLost: a lease was lost, or its Locker closed, after it was held for Duration. Err says which.
 	EventLost EventKind = "lost"

@@ -195,9 +195,7 @@ func (h *hold) renew(ttl time.Duration, done func(error)) {
 		return
 	}
 	h.claim.Renew(inRedis, timeout, func(r *vote.Round) {
-		err := h.renewed(r, life, ttl)
-		h.locker.events.renewed(h, r.Sent, err)
-		done(err)
+		done(h.renewed(r, life, ttl))
 	})
 }
 
@@ -218,8 +216,10 @@ func (h *hold) renewed(r *vote.Round, life, newTTL time.Duration) error {
 	switch {
 	case counted:
 		h.claim.Repair(r, life/3+2*r.Timeout)
+		h.locker.events.renewed(h, r.Sent, nil)
 		return nil
 	case fault != nil:
+		h.locker.events.renewed(h, r.Sent, fault)
 		return fault
 	case result == vote.Refused:
 		h.end(errRemoved)

@@ -65,7 +65,7 @@ func (q *events) ended(ctx context.Context, kind EventKind, h *hold, since time.
 }
 
 func (q *events) renewed(h *hold, sent time.Time, err error) {
-	if q != nil && !errors.Is(err, ErrReleased) {
+	if q != nil {
 		q.emit(context.Background(), Event{Kind: EventRenewed, Name: h.name, Shared: h.shared, Duration: time.Since(sent), Err: err})
 	}
 }

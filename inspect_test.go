@@ -1,0 +1,65 @@
+//go:build unix
+
+package quorlock_test
+
+import (
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock"
+)
+
+func (e contract) InspectSaysWhoHoldsAndChangesNothing() {
+	observer := e.Process(quorlock.WithPrefix(e.prefix))
+	inspect := func() quorlock.Status {
+		status, err := observer.Inspect(e.ctx, "job")
+		require.NoError(e, err)
+		return status
+	}
+	assert.Zero(e, inspect())
+	if e.Cluster == nil {
+		assert.Zero(e, e.Admins[0].DBSize(e.ctx).Val(), "not even a marker")
+	}
+
+	a := e.process(longTTL)
+	lease := e.lockEverywhere(a.Mutex("job", quorlock.WithHolder("billing: 7")))
+	status := inspect()
+	assert.InDelta(e, time.Minute, status.TTL, float64(20*time.Second))
+	assert.Equal(e, quorlock.Status{Held: true, Holder: "billing: 7", TTL: status.TTL}, status)
+	e.unlock(lease)
+
+	e.lock(a.RWMutex("job").RLocker())
+	e.lock(a.RWMutex("job").RLocker())
+	e.eventually("two readers", func() bool { return inspect().Held && inspect().Readers == 2 })
+}
+
+func (e contract) ForceUnlockWakesTheNextWaiter() {
+	a, b, operator := e.process(longTTL), e.process(longTTL), e.process()
+	require.NoError(e, operator.ForceUnlock(e.ctx, "job"), "a free lock is no error")
+	for _, m := range []quorlock.Mutex{a.Mutex("job"), a.RWMutex("job").RLocker()} {
+		old := e.lockEverywhere(m)
+		waiter := lockLater(e.ctx, b.Mutex("job", noPolling))
+		e.awaitWaiters(operator, "job", 1)
+		require.NoError(e, operator.ForceUnlock(e.ctx, "job"))
+		next := e.acquired(waiter)
+		e.isOnly(old.Extend(e.ctx, 0), quorlock.ErrLost)
+		e.unlock(next)
+	}
+}
+
+func (e contract) AnotherProgramsKeyIsAHeldLock() {
+	a := e.process()
+	for _, admin := range e.Admins {
+		require.NoError(e, admin.Set(e.ctx, e.prefix+"job", "their secret", 0).Err())
+	}
+	e.refused(a.Mutex("job"))
+	status, err := a.Inspect(e.ctx, "job")
+	require.NoError(e, err)
+	assert.True(e, status.Held)
+	assert.Empty(e, status.Holder)
+	assert.Negative(e, status.TTL)
+	require.NoError(e, a.ForceUnlock(e.ctx, "job"))
+	e.try(a.Mutex("job"))
+}

@@ -1,0 +1,124 @@
+//go:build unix
+
+package quorlock_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock"
+)
+
+func (e contract) ASetIsAllOrNothing() {
+	a, b := e.process(), e.process()
+	set := a.MultiMutex([]string{"c", "a", "b", "a"})
+	assert.Equal(e, "a,b,c", set.Name())
+
+	blocker := e.lock(b.Mutex("b"))
+	e.refused(set)
+	_, err := set.Lock(e.within(ttl / 2))
+	require.ErrorIs(e, err, context.DeadlineExceeded)
+	e.awaitGone("a")
+	e.awaitGone("c")
+
+	waiter := lockLater(e.ctx, set)
+	e.awaitWaiters(b, "b", 1)
+	e.unlock(e.lock(b.Mutex("c"))) // later names are not held during the wait
+	e.unlock(blocker)
+	lease := e.acquired(waiter)
+	for _, name := range []string{"a", "b", "c"} {
+		e.refused(b.Mutex(name))
+	}
+	e.unlock(lease)
+	e.awaitNoKeys()
+}
+
+func (e contract) OverlappingSetsNeverDeadlock() {
+	var sections [5]section
+	var callers sync.WaitGroup
+	for seed := range uint64(4) {
+		p := e.process()
+		for caller := range uint64(2) {
+			callers.Go(func() {
+				random := rand.New(rand.NewPCG(seed, caller))
+				for range 4 {
+					picked := random.Perm(len(sections))[:2+random.IntN(2)]
+					var names []string
+					for _, i := range picked {
+						names = append(names, strconv.Itoa(i))
+					}
+					assert.NoError(e, quorlock.Do(e.ctx, p.MultiMutex(names), func(context.Context) error {
+						for _, i := range picked {
+							sections[i].pass(e)
+						}
+						return nil
+					}))
+				}
+			})
+		}
+	}
+	callers.Wait()
+	e.awaitNoKeys()
+}
+
+func (e contract) ASetKeepsItsEarlierNamesAliveWhileItWaits() {
+	a, b := e.process(shortTTL), e.process()
+	blocker := e.lock(b.Mutex("b"))
+	waiter := lockLater(e.ctx, a.MultiMutex([]string{"a", "b"}, fixed))
+	e.awaitWaiters(b, "b", 1)
+	time.Sleep(ttl + ttl/5)
+	e.refused(b.Mutex("a"))
+	released := time.Now()
+	e.unlock(blocker)
+	lease := e.acquired(waiter)
+	assert.Greater(e, lease.Until().Sub(released), ttl/2)
+	e.awaitEnd(lease, quorlock.ErrLost) // from here on it is a fixed lease
+}
+
+func (e contract) AFailedSetKeepsNoMinHold() {
+	a, b := e.process(), e.process()
+	e.lock(b.Mutex("b"))
+	e.refused(a.MultiMutex([]string{"a", "b"}, quorlock.WithMinHold(time.Minute)))
+	e.awaitGone("a")
+}
+
+func (e contract) LosingOneNameLosesAll() {
+	a := e.process()
+	lease := e.lock(a.MultiMutex([]string{"a", "b"}))
+	member := e.lockIn(lease.Context(e.ctx), a.Mutex("a"))
+	e.eventually("the loss", func() bool {
+		e.Delete(e.prefix + "b")
+		return lease.Extend(e.ctx, 0) != nil
+	})
+	e.awaitEnd(lease, quorlock.ErrLost)
+	e.awaitEnd(member, quorlock.ErrLost)
+	e.isOnly(member.Unlock(e.ctx), quorlock.ErrLost)
+	e.isOnly(lease.Unlock(e.ctx), quorlock.ErrLost)
+	e.awaitGone("a")
+}
+
+func (e contract) MembersNestAndShareOneFence() {
+	a := e.process()
+	lease := e.lock(a.MultiMutex([]string{"a", "b", "c"}))
+	ctx := lease.Context(e.ctx)
+	assert.Same(e, lease, quorlock.LeaseFrom(ctx, "b"))
+	member, subset := e.lockIn(ctx, a.Mutex("c")), e.lockIn(ctx, a.MultiMutex([]string{"b", "a"}))
+	assert.Equal(e, e.fence(member), e.fence(lease))
+	assert.Equal(e, e.fence(subset), e.fence(lease))
+	_, err := lease.Detach()
+	e.isOnly(err, quorlock.ErrInvalid)
+
+	e.unlock(member)
+	wider := e.lockIn(ctx, a.MultiMutex([]string{"c", "d"}))
+	assert.Greater(e, e.fence(wider), e.fence(lease))
+	for _, l := range []*quorlock.Lease{wider, lease, subset} {
+		e.unlock(l)
+	}
+	e.awaitNoKeys()
+}

@@ -1,0 +1,248 @@
+//go:build unix
+
+package quorlock_test
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/proxy"
+	"github.com/quorlock/quorlock/internal/rig"
+)
+
+func (e contract) WaitersAreServedInOrderOfArrivalAndWokenByTheRelease() {
+	a := e.process(longTTL)
+	lease := e.lockEverywhere(a.Mutex("job"))
+	var waiters []<-chan outcome
+	for i := range 5 {
+		waiters = append(waiters, lockLater(e.ctx, e.process(longTTL).Mutex("job", noPolling)))
+		e.awaitWaiters(a, "job", i+1)
+	}
+	for _, waiter := range waiters {
+		e.unlock(lease)
+		e.refused(a.Mutex("job")) // nobody slips in between
+		lease = e.acquired(waiter)
+	}
+	e.unlock(lease)
+	e.awaitNoKeys()
+}
+
+func (e contract) ALongWaitGivesAFullLease() {
+	a, b := e.process(), e.process(shortTTL)
+	for _, wait := range []time.Duration{ttl / 2, 2 * ttl} {
+		held := e.lock(a.Mutex("job"))
+		waiter := lockLater(e.ctx, b.Mutex("job", noPolling))
+		time.Sleep(wait)
+		released := time.Now()
+		e.unlock(held)
+		lease := e.acquired(waiter)
+		assert.Greater(e, lease.Until().Sub(released), ttl*8/10)
+		e.unlock(lease)
+	}
+}
+
+func (e contract) AWaiterComesBackWhenTheHoldersKeyExpires() {
+	a, b := e.process(shortTTL), e.process()
+	e.lockEverywhere(a.Mutex("job"))
+	require.NoError(e, a.Close())
+	e.acquired(lockLater(e.ctx, b.Mutex("job", noPolling)))
+}
+
+func (e contract) CancelledWaitersLeaveNothingBehind() {
+	a := e.process(longTTL)
+	lease := e.lockEverywhere(a.Mutex("job"))
+	ctx, cancel := context.WithCancel(e.ctx)
+	quitter := lockLater(ctx, e.process(longTTL).Mutex("job", noPolling))
+	e.awaitWaiters(a, "job", 1)
+	next := lockLater(e.ctx, e.process(longTTL).Mutex("job", noPolling))
+	e.awaitWaiters(a, "job", 2)
+
+	cancel()
+	require.ErrorIs(e, receive(e.env, quitter).err, context.Canceled)
+	e.awaitWaiters(a, "job", 1)
+	e.unlock(lease)
+	e.unlock(e.acquired(next))
+	e.awaitNoKeys()
+}
+
+func (e contract) OneOfTenSimultaneousTryLocksWins() {
+	var processes []*rig.Process
+	for range 10 {
+		processes = append(processes, e.process(longTTL))
+	}
+	rounds := 100
+	if len(e.Nodes) > len(e.Servers) {
+		rounds = 10 // miniredis is slow
+	}
+	for round := range rounds {
+		var callers sync.WaitGroup
+		start, winners := make(chan struct{}), make(chan *quorlock.Lease, len(processes))
+		for _, p := range processes {
+			callers.Go(func() {
+				<-start
+				if lease, err := p.Mutex("job").TryLock(e.ctx); err == nil {
+					winners <- lease
+				} else {
+					assert.ErrorIs(e, err, quorlock.ErrLocked)
+				}
+			})
+		}
+		close(start)
+		callers.Wait()
+		require.Len(e, winners, 1, "round %d", round)
+		e.unlock(<-winners)
+	}
+}
+
+func (e contract) FencesRiseAcrossLocalHandovers() {
+	var last atomic.Int64
+	var callers sync.WaitGroup
+	for _, p := range []*rig.Process{e.process(), e.process()} {
+		for range 8 {
+			callers.Go(func() {
+				for range 3 {
+					assert.NoError(e, quorlock.Do(e.ctx, p.Mutex("job"), func(ctx context.Context) error {
+						n, err := quorlock.LeaseFrom(ctx, "job").Fence(ctx)
+						assert.Greater(e, n, last.Swap(n))
+						return err
+					}))
+				}
+			})
+		}
+	}
+	callers.Wait()
+}
+
+func (e contract) ABusyProcessDoesNotStarveAnother() {
+	a, b := e.process(), e.process()
+	ctx, stop := context.WithCancel(e.ctx)
+	var callers sync.WaitGroup
+	var s section
+	for range 8 {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				_ = quorlock.Do(ctx, a.Mutex("job"), func(context.Context) error { s.pass(e); return nil })
+			}
+		})
+	}
+	e.eventually("the busy process", func() bool { return s.entries.Load() > 20 })
+	e.unlock(e.acquired(lockLater(e.ctx, b.Mutex("job"))))
+	stop()
+	callers.Wait()
+}
+
+func (e underFaults) WaitingWorksWhenMessagesAreLost() {
+	a, b := e.process(longTTL), e.process(longTTL)
+	for _, link := range b.Links {
+		link.DropMessages(true)
+	}
+	lease := e.lock(a.Mutex("job"))
+	waiter := lockLater(e.ctx, b.Mutex("job"))
+	e.awaitWaiters(a, "job", 1)
+	e.unlock(lease)
+	e.acquired(waiter)
+}
+
+func (e underFaults) ADeadWaiterIsSkipped() {
+	a, dead := e.process(longTTL), e.process(longTTL)
+	lease := e.lockEverywhere(a.Mutex("job"))
+	lockLater(e.ctx, dead.Mutex("job"))
+	e.awaitWaiters(a, "job", 1)
+	next := lockLater(e.ctx, e.process(longTTL).Mutex("job"))
+	e.awaitWaiters(a, "job", 2)
+	dead.Links.Set(proxy.Refusing)
+	e.awaitWaiters(a, "job", 1)
+	e.unlock(lease)
+	e.acquired(next)
+}
+
+func (e underFaults) ASilentWaiterDelaysTheNextByItsTTLAtMost() {
+	a, silent := e.process(longTTL), e.process(shortTTL)
+	lease := e.lockEverywhere(a.Mutex("job"))
+	lockLater(e.ctx, silent.Mutex("job", noPolling))
+	e.awaitWaiters(a, "job", 1)
+	next := lockLater(e.ctx, e.process(longTTL).Mutex("job"))
+	e.awaitWaiters(a, "job", 2)
+	silent.Links.Set(proxy.Stalled)
+	e.unlock(lease)
+	e.acquired(next)
+}
+
+func (e underFaults) AVoteOnASlowLinkIsNotCutShortByTheBackoff() {
+	a := e.process(quorlock.WithBackoff(quorlock.ConstantBackoff(time.Millisecond)))
+	for _, link := range a.Links {
+		link.Delay(30 * time.Millisecond)
+	}
+	e.acquired(lockLater(e.ctx, a.Mutex("job")))
+}
+
+func commands(t *testing.T, s *rig.Server) int {
+	n, err := strconv.Atoi(s.Info("total_commands_processed"))
+	require.NoError(t, err)
+	return n
+}
+
+func TestLocalWaitersCauseTheTrafficOfOne(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
+	a, b := e.process(longTTL), e.process(longTTL, noPolling)
+	lease := e.lock(a.Mutex("job"))
+	before := commands(t, e.Servers[0])
+
+	var started, callers sync.WaitGroup
+	var s section
+	for range 5000 {
+		started.Add(1)
+		callers.Go(func() {
+			started.Done()
+			assert.NoError(t, quorlock.Do(e.ctx, b.Mutex("job"), func(context.Context) error { s.entries.Add(1); return nil }))
+		})
+	}
+	started.Wait()
+	time.Sleep(ttl / 3)
+	assert.Less(t, commands(t, e.Servers[0])-before, 50, "scripts' own commands included")
+	e.awaitWaiters(a, "job", 1)
+
+	e.unlock(lease)
+	callers.Wait()
+	assert.EqualValues(t, 5000, s.entries.Load())
+	assert.Less(t, commands(t, e.Servers[0])-before, 5000, "the lock passes between them without Redis")
+}
+
+func TestAnUncontendedLockIsAPlainSetWithoutASubscription(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
+	a, server := e.process(longTTL), e.Servers[0]
+	server.Do("config", "resetstat")
+	e.lock(a.Mutex("job"))
+	assert.Contains(t, server.Info("cmdstat_set"), "calls=1,")
+	assert.Empty(t, server.Info("cmdstat_evalsha"))
+
+	e.refused(a.Mutex("job"))
+	assert.Empty(t, server.Info("cmdstat_subscribe"))
+	assert.Equal(t, []string{"job"}, e.Keys(""))
+}
+
+func TestAnIdleLockerHasNoTraffic(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
+	a := e.process(shortTTL)
+	for i := range 2000 {
+		if lease, err := a.Mutex(strconv.Itoa(i % 7)).Lock(e.within(time.Duration(i%300) * time.Microsecond)); err == nil {
+			_ = lease.Unlock(e.ctx)
+		}
+	}
+	time.Sleep(2 * ttl)
+	before := commands(t, e.Servers[0])
+	time.Sleep(ttl)
+	assert.Equal(t, before+1, commands(t, e.Servers[0]), "the count includes the INFO that read it")
+	assert.Empty(t, e.Keys(""))
+}
