@@ -17,7 +17,7 @@ const (
 	// replicaGrace is how long acknowledgements stay required after a master's last replica has gone: it may have
 	// been promoted, and this client not told yet. A lease with the default TTL outlasts it.
 	replicaGrace = 5 * time.Second
-	// blindProbe is how long the first batch waits for a replica to show itself where INFO is not allowed.
+	// blindProbe is how long a WAIT gives a replica to show itself where INFO is not allowed.
 	blindProbe = 20 * time.Millisecond
 )
 
@@ -33,16 +33,17 @@ type acks struct {
 	known   bool
 	wanted  bool
 	blind   bool      // INFO is not allowed
+	probing bool      // a probe is in flight
 	history string    // the master's replication id, which a promotion changes
+	reign   int       // counts the changes of history
 	checked time.Time // zero forces a check
 	missing time.Time // since when a wanted replica has been gone
 }
 
 // ackRequest is what one batch asked.
 type ackRequest struct {
-	need       int
-	wait, info *redis.Cmd
-	idle       *redis.Cmd // counts the replicas that are up to date before the batch, without blocking
+	need, reign int
+	wait, info  *redis.Cmd
 }
 
 // possible reports whether a yes may need acknowledgement, in which case a grant message is no vote.
@@ -62,7 +63,7 @@ func (a *acks) request(b *batch, timeout time.Duration, vouches bool) (req ackRe
 	if a.fixed == AutoAcks {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		if req.need = 0; a.wanted {
+		if req.need, req.reign = 0, a.reign; a.wanted {
 			req.need = 1
 		}
 		switch {
@@ -71,9 +72,9 @@ func (a *acks) request(b *batch, timeout time.Duration, vouches bool) (req ackRe
 			req.info = redis.NewCmd(b.ctx, "info", "replication")
 		case !a.known:
 			req.need, patience = 1, min(patience, blindProbe)
-		case !a.wanted:
-			req.idle = redis.NewCmd(b.ctx, "wait", 0, 1)
-			b.cmds = append([]redis.Cmder{req.idle}, b.cmds...)
+		case !a.wanted && !a.probing && !b.link.node.closed.Load():
+			a.probing, a.checked = true, time.Now()
+			b.link.aside(func() { a.probe(b.link, timeout) })
 		}
 	}
 	if req.need > 0 {
@@ -84,6 +85,33 @@ func (a *acks) request(b *batch, timeout time.Duration, vouches bool) (req ackRe
 		b.cmds = append(b.cmds, req.info)
 	}
 	return req
+}
+
+// probe looks for a new replica without INFO. It goes beside the batches, as a WAIT that finds none blocks until the
+// server's next tick, up to 100 ms.
+func (a *acks) probe(l *link, timeout time.Duration) {
+	wait := redis.NewCmd(l.node.ctx, "wait", 1, blindProbe.Milliseconds())
+	l.server.Exec(l.node.ctx, timeout, []redis.Cmder{wait})
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.probing = false
+	if n, _ := wait.Int(); n > 0 {
+		a.saw(true)
+	}
+}
+
+// aside runs f on a goroutine that Close waits for.
+func (l *link) aside(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.workers++
+	go func() {
+		f()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.workers--
+		l.noteDrained()
+	}()
 }
 
 // judge takes back every yes that lacks its acknowledgements.
@@ -124,13 +152,14 @@ func (a *acks) learn(req ackRequest, got int, served bool) int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
+	case req.reign != a.reign && req.need > 0:
+		// It may have run on the old master, which a new one without replicas must not excuse.
+		return req.need
 	case !served:
 		a.checked = time.Time{} // the next answer may come from a new master
+	case req.reign != a.reign: // what it saw is out of date
 	case req.info != nil:
 		a.readInfo(req.info)
-	case req.idle != nil:
-		n, _ := req.idle.Int()
-		a.saw(n > 0)
 	case req.wait != nil && (a.blind || got > 0):
 		a.saw(got > 0)
 	}
@@ -145,12 +174,13 @@ func (a *acks) learn(req ackRequest, got int, served bool) int {
 
 func (a *acks) readInfo(cmd *redis.Cmd) {
 	info, err := cmd.Text()
-	if a.blind = err != nil; a.blind {
+	if err != nil {
+		a.blind = !passing(err)
 		return
 	}
 	_, history, _ := strings.Cut(info, "master_replid:")
 	if history, _, _ = strings.Cut(history, "\n"); history != a.history {
-		a.history, a.wanted = history, false
+		a.history, a.reign, a.wanted = history, a.reign+1, false
 	}
 	a.saw(strings.Contains(info, "state=online"))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -43,7 +44,9 @@ func newCluster(client *redis.ClusterClient, cfg Config) (*Node, error) {
 func (c *cluster) route(key string) *link {
 	if c.ready.Load() {
 		if master, err := c.client.MasterForKey(context.Background(), key); err == nil {
-			return c.linkTo(master)
+			if l := c.linkTo(master); !l.failing.Load() {
+				return l
+			}
 		}
 	}
 	return c.node.link
@@ -54,16 +57,47 @@ func (c *cluster) discover(b *batch) {
 	var err error
 	for i := range b.results {
 		r := &b.results[i]
-		var master *redis.Client
-		if err == nil {
-			master, err = c.client.MasterForKey(b.ctx, r.op.Key)
+		var next *link
+		if err == nil || c.ready.Load() { // one failed load of the map is enough for a batch
+			next, err = c.find(b.ctx, r.op.Key)
 		}
 		if r.err = err; err == nil {
-			c.ready.Store(true)
-			r.Answer, r.forward = b.link.unknown(errSkipped), func() *link { return c.linkTo(master) }
+			r.Answer, r.forward = b.link.unknown(errSkipped), func() *link { return next }
 		}
 	}
 	b.link.setFault(err)
+}
+
+// find returns the link to key's master or, if that is out of order, to one that knows who has the slot now.
+func (c *cluster) find(ctx context.Context, key string) (l *link, err error) {
+	master, err := c.client.MasterForKey(ctx, key)
+	if err == nil {
+		c.ready.Store(true)
+		if l = c.linkTo(master); !l.failing.Load() {
+			return l, nil
+		}
+	}
+	if other := c.bystander(l); other != nil {
+		return other, nil
+	}
+	return l, err
+}
+
+// bystander returns a working master other than l's, or nil. Its MOVED tells of a failover at once, whereas the client's
+// own search can hang on a frozen server for its whole read timeout.
+func (c *cluster) bystander(l *link) *link {
+	// The servers of a hand-made slot map do not redirect: they would grant a lock that is not theirs.
+	if !c.ready.Load() || c.client.Options().ClusterSlots != nil {
+		return nil
+	}
+	for slot := 0; slot < slots; slot += slots / 64 {
+		if master, err := c.client.MasterForKey(context.Background(), slotTags()[slot]); err == nil {
+			if other := c.linkTo(master); other != l && !other.failing.Load() {
+				return other
+			}
+		}
+	}
+	return nil
 }
 
 func (c *cluster) linkTo(master *redis.Client) *link {
@@ -83,12 +117,7 @@ func (c *cluster) linkTo(master *redis.Client) *link {
 
 // redirect returns where op should go after err, or nil.
 func (c *cluster) redirect(from *link, op *Op, err error) func() *link {
-	addr, moved := redis.IsMovedError(err)
-	if !moved {
-		addr, op.asking = redis.IsAskError(err)
-	} else {
-		op.asking = false
-	}
+	op.asking = false
 	if from == c.node.link {
 		return nil
 	}
@@ -100,35 +129,53 @@ func (c *cluster) redirect(from *link, op *Op, err error) func() *link {
 		c.mu.Unlock()
 		return func() *link { return c.route(op.Key) }
 	}
-	if !op.asking {
+	addr, ask := redis.IsAskError(err)
+	if ask && !op.alone {
+		// Redis 6.2 says ASK if only the queue is missing. The lock key may still be here, and look free over there.
+		op.alone, op.scripted = true, true
+		return func() *link { return from }
+	}
+	if op.asking = ask; !ask {
 		// Commands sent through a master's own client never make go-redis look for a new one.
 		c.client.ReloadState(context.Background())
+		addr, _ = redis.IsMovedError(err)
 	}
-	if addr == "" {
-		return nil
+	if addr != "" {
+		op.scripted = true
+		return func() *link { return c.linkAt(addr, master) }
 	}
-	op.scripted = true
-	return func() *link { return c.linkAt(addr, master) }
+	// A demoted master runs the scripts of a ReadOnly client instead of redirecting them.
+	if demoted(err) {
+		if other := c.bystander(from); other != nil {
+			return func() *link { return other }
+		}
+	}
+	return nil
 }
 
 // linkAt returns a link to addr, with the settings of like if it needs a new client.
 func (c *cluster) linkAt(addr string, like *redis.Client) *link {
+	o := like.Options()
+	if strings.LastIndexByte(addr, ':') == 0 {
+		// A server that does not know its endpoint means the host on which it was reached.
+		host, _, _ := net.SplitHostPort(o.Addr)
+		addr = net.JoinHostPort(host, addr[1:])
+	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	for master, l := range c.masters {
 		if master.Options().Addr == addr {
-			c.mu.Unlock()
 			return l
 		}
 	}
-	o := like.Options()
-	guest := redis.NewClient(&redis.Options{
+	guest := c.client.Options().NewClient(&redis.Options{
+		ClientName: o.ClientName, DisableIdentity: o.DisableIdentity,
 		Addr: addr, Dialer: o.Dialer, OnConnect: o.OnConnect, TLSConfig: o.TLSConfig, Protocol: o.Protocol,
 		Username: o.Username, Password: o.Password, CredentialsProvider: o.CredentialsProvider,
 		CredentialsProviderContext: o.CredentialsProviderContext, StreamingCredentialsProvider: o.StreamingCredentialsProvider,
 	})
 	l := newLink(c.node, &clientTransport{client: guest, addr: addr})
 	c.guests[addr], c.masters[guest] = guest, l
-	c.mu.Unlock()
 	return l
 }
 

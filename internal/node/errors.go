@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -35,7 +36,8 @@ var incurable = []string{
 
 // Incurable reports whether err comes from a set-up that trying again will not change.
 func Incurable(err error) bool {
-	if errors.Is(err, redis.ErrClosed) || errors.Is(err, errMarker) || errors.Is(err, errAckCheck) {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || errors.Is(err, redis.ErrClosed) || errors.Is(err, errMarker) {
 		return true
 	}
 	if !refused(err) {
@@ -54,6 +56,14 @@ func refused(err error) bool {
 	_, ok := errors.AsType[redis.Error](err)
 	return ok
 }
+
+// passing reports whether err is a server's refusal of every command for a while.
+func passing(err error) bool {
+	return redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "BUSY")
+}
+
+// demoted reports whether err is a replica's refusal to write, which a script may have wrapped.
+func demoted(err error) bool { return refused(err) && strings.Contains(err.Error(), "READONLY") }
 
 // unsent reports whether err shows that the command did not run. A script that fails part way has still run.
 func unsent(err error) bool {
