@@ -1,0 +1,85 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock/internal/rig"
+)
+
+func TestStatusShowsEachNodeAndTheMajority(t *testing.T) {
+	t.Parallel()
+	fleet := rig.Real(t, 3).Down(1)
+	addrs := fleet.Addrs()
+	c := cliFor(t, addrs...)
+	assert.Contains(t, c.expect(0, "status", "job").stdout.String(), `"job": free, 0 waiters`)
+	c.hold("--holder", "web-1", "--ttl", "1h")
+	c.script("true")
+	awaitWaiters(t, fleet.Process().Locker, 1)
+
+	assert.Regexp(t, fmt.Sprintf(`^"job": held by "web-1", time left \S+, 1 waiter
+
+NODE +LEFT +WAITERS +STATE
+%s +59m\S+ +1 +held by "web-1"
+%s +59m\S+ +1 +held by "web-1"
+%s +- +- +unavailable: .*refused
+$`, addrs[0], addrs[1], addrs[2]), c.expect(0, "status", "job").stdout.String())
+
+	report := c.expect(0, "status", "--json", "job").stdout.String()
+	report = regexp.MustCompile(`"ttl_ms":35\d{5}`).ReplaceAllString(report, `"ttl_ms":1`)
+	report = regexp.MustCompile(`"error":"[^"]*refused"`).ReplaceAllString(report, `"error":"refused"`)
+	const state = `"held":true,"holder":"web-1","ttl_ms":1,"readers":0,"waiters":1`
+	assert.JSONEq(t, fmt.Sprintf(`{"name":"job",%[1]s,"nodes":[{"node":%[2]q,%[1]s},{"node":%[3]q,%[1]s},{"node":%[4]q,"error":"refused"}]}`,
+		state, addrs[0], addrs[1], addrs[2]), report)
+}
+
+func TestStatusWithoutAMajorityDoesNotSayFree(t *testing.T) {
+	t.Parallel()
+	c := cliFor(t, rig.Start(t).Addr(), deadAddr(t), deadAddr(t))
+	assert.Contains(t, c.expect(exitUnavailable, "status", "job").stdout.String(), `"job": unknown`)
+	assert.Regexp(t, `^\{"name":"job","error":`, c.expect(exitUnavailable, "status", "--json", "job").stdout.String())
+}
+
+func TestStatusShowsReadersAndForeignKeys(t *testing.T) {
+	fleet, c := onOne(t)
+	c.hold("--shared")
+	c.hold("--shared")
+	assert.Contains(t, c.expect(0, "status", "job").stdout.String(), "held by 2 readers")
+	fleet.Servers[0].Do("set", "app:theirs", "secret")
+	assert.Contains(t, c.expect(0, "status", "--prefix", "app:", "theirs").stdout.String(), "unnamed holder, time left unlimited")
+}
+
+func TestNamesAndHoldersAreEscaped(t *testing.T) {
+	_, c := onOne(t)
+	const nasty = "a\x1b[2J\n\t\x7f\u009b\u202e\U000e0001"
+	c.start("run", "--holder", nasty+"\xff", nasty, "--", "sh", "-c", "echo holding; cat").stdout.await(t, "holding")
+	asJSON := c.expect(0, "status", "--json", nasty)
+	for _, p := range []*process{
+		asJSON, c.expect(0, "status", nasty), c.expect(exitBusy, "run", "-n", nasty, "--", "true"),
+		c.expect(exitUsage, "--"+nasty), c.expect(0, "unlock", "--force", nasty),
+	} {
+		assert.Regexp(t, `^[ -~\n\x{fffd}]+$`, p.stdout.String()+p.stderr.String())
+	}
+	var report struct{ Name, Holder string }
+	require.NoError(t, json.Unmarshal([]byte(asJSON.stdout.String()), &report))
+	assert.Equal(t, nasty, report.Name)
+	assert.Equal(t, nasty+"\ufffd", report.Holder)
+}
+
+func TestForcedUnlockWakesTheNextWaiter(t *testing.T) {
+	onBoth(t, func(t *testing.T, fleet *rig.Fleet, c cli) {
+		c.hold("--holder", "stuck", "--ttl", "1h")
+		waiter := c.script("true")
+		awaitWaiters(t, fleet.Process().Locker, 1)
+		assert.Equal(t, "unlocked \"job\", which was held by \"stuck\"\n", c.expect(0, "unlock", "--force", "job").stdout.String())
+		waiter.exits(0)
+		assert.Contains(t, c.expect(0, "unlock", "--force", "job").stdout.String(), "was free")
+	})
+}
