@@ -29,6 +29,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	rig.Widen()
 	// go-redis's own probe for a dead server sleeps past Close.
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }

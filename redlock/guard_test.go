@@ -26,6 +26,11 @@ const marker = "__quorlock__:marker"
 
 var longTTL = quorlock.WithTTL(time.Minute)
 
+func TestMain(m *testing.M) {
+	rig.Widen()
+	m.Run()
+}
+
 // founded returns n real servers that have been used once.
 func founded(t *testing.T, n int) *rig.Fleet {
 	fleet := rig.Real(t, n)

@@ -9,6 +9,7 @@ package rig
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -197,3 +198,6 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 		require.True(t, time.Now().Before(deadline), "still waiting for: %s", what)
 	}
 }
+
+// Widen, called from TestMain, runs more tests at once than there are CPUs, as they mostly wait. -parallel overrides it.
+func Widen() { _ = flag.Set("test.parallel", "12") }

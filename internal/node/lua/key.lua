@@ -66,9 +66,8 @@ end
 -- prolong makes an owner's hold last at least ms. It never shortens it, and always writes, because WAIT after a
 -- script that wrote nothing reports a false acknowledgement.
 local function prolong(key, st, value, ms)
+  call('PEXPIRE', key, math.max(ms, call('PTTL', key), 1)) -- first, as a full server allows it and what follows it
   if st == READERS then
     take(key, value, math.max(ms, tonumber(call('ZSCORE', key, owner(value))) - now()), true)
-  else
-    call('PEXPIRE', key, math.max(ms, call('PTTL', key), 1))
   end
 end

@@ -1,0 +1,22 @@
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: test race lint sim torture bench ci
+
+test: ## all tests; those on real servers skip without redis-server
+	go test ./...
+
+race:
+	go test -race ./...
+
+lint:
+	go vet ./...
+	$(GOLANGCI_LINT) run
+
+bench: ## rewrites the tables and charts of docs/benchmarks.md
+	go test -run '^$$' -bench 'Load|Lone|Latency|Frozen|Contended|Sizes|Held|Names' -timeout 1h . | tee bench.out
+	go test -run '^$$' -bench 'Calls|Readers|Sets|Run' -benchtime 300ms -count 3 -p 1 . ./cmd/quorlock | tee -a bench.out
+	! grep FAIL bench.out
+	go run ./internal/bench/report < bench.out
+
+ci:
+	.ci/run

@@ -1,0 +1,233 @@
+//go:build unix
+
+// Package bench compares lock libraries on the same servers, in alternating rounds.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/quorlock/quorlock/internal/rig"
+)
+
+var (
+	rounds = flag.Int("rounds", 5, "rounds for each contender")
+	window = flag.Duration("window", time.Second, "length of a round; contended cases take three times as long")
+	only   = flag.String("only", "", "run just the contender of this name, for profiling")
+)
+
+// Lock takes a lock, waiting as long as it takes.
+type Lock func(ctx context.Context, name string) (unlock func() error, err error)
+
+// Contender is one set-up of one library.
+type Contender struct {
+	Name string
+	// Open returns what one process would have. It is closed with t.
+	Open func(t testing.TB, addrs []string) Lock
+}
+
+// Case is a deployment and a load.
+type Case struct {
+	Nodes     int
+	Cluster   bool          // Nodes are the masters of a Redis Cluster
+	Frozen    int           // so many nodes freeze after the warm-up
+	Delay     time.Duration // added each way
+	Processes int           // 1 if 0
+	Callers   int           // in each process
+	Contended bool          // all take one name, and hold it for a millisecond
+	Prefix    string        // of every name
+	// Cancellable gives callers a context that can end, as a request's can.
+	Cancellable bool
+}
+
+// Metrics are the figures of one round, by unit.
+type Metrics map[string]float64
+
+// Compare measures each contender in turn, round after round, and reports the medians as sub-benchmarks.
+func Compare(b *testing.B, c Case, contenders ...Contender) {
+	if *only != "" {
+		contenders = slices.DeleteFunc(contenders, func(k Contender) bool { return k.Name != *only })
+	}
+	servers, addrs := c.deploy(b)
+	samples := make([][]Metrics, len(contenders))
+	for round := range *rounds {
+		for turn := range contenders {
+			i := (turn + round) % len(contenders)
+			samples[i] = append(samples[i], c.round(b, contenders[i], servers, addrs))
+		}
+	}
+	for i, k := range contenders {
+		b.Run(k.Name, func(b *testing.B) { Report(b, samples[i]...) })
+	}
+}
+
+// Report reports the median of each metric, in place of the time of a benchmark that was measured otherwise.
+func Report(b *testing.B, samples ...Metrics) {
+	b.ReportMetric(0, "ns/op")
+	for unit := range samples[0] {
+		var values []float64
+		for _, s := range samples {
+			values = append(values, s[unit])
+		}
+		b.ReportMetric(quantile(values, 0.5), unit)
+	}
+}
+
+func quantile[T cmp.Ordered](values []T, q float64) (value T) {
+	if len(values) == 0 {
+		return value
+	}
+	slices.Sort(values)
+	return values[int(q*float64(len(values)))]
+}
+
+func (c Case) deploy(b *testing.B) (servers []*rig.Server, addrs []string) {
+	if c.Cluster {
+		cluster := rig.StartCluster(b, c.Nodes, false)
+		return cluster.Masters, cluster.Addrs()
+	}
+	fleet := rig.Real(b, c.Nodes)
+	if c.Delay == 0 {
+		return fleet.Servers, fleet.Addrs()
+	}
+	links := rig.Link(b, fleet.Addrs()...)
+	for _, link := range links {
+		link.Delay(c.Delay)
+	}
+	return fleet.Servers, links.Addrs()
+}
+
+// scope closes a round's clients when the round ends, so that no contender works in another's time.
+type scope struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (s *scope) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
+
+func (s *scope) close() {
+	for _, f := range slices.Backward(s.cleanups) {
+		f()
+	}
+}
+
+func (c Case) round(b *testing.B, k Contender, servers []*rig.Server, addrs []string) Metrics {
+	s := &scope{TB: b}
+	defer s.close()
+	var locks []Lock
+	for range max(c.Processes, 1) {
+		locks = append(locks, k.Open(s, addrs))
+	}
+	warm := c
+	warm.Contended = false
+	warm.drive(locks, *window/5)
+	for _, server := range servers[:c.Frozen] {
+		server.Freeze()
+		defer server.Thaw()
+	}
+	servers = servers[c.Frozen:]
+	runtime.GC()
+
+	length := *window
+	if c.Contended || c.Frozen > 0 {
+		length *= 3
+	}
+	before := commands(servers)
+	m, count := c.drive(locks, length)
+	m["cmds/lock"] = (commands(servers) - before) / max(count, 1)
+	if c.Frozen > 0 {
+		m["goroutines"], m["heap-MiB"] = float64(runtime.NumGoroutine()), float64(Heap())/(1<<20)
+	}
+	return m
+}
+
+// commands counts all that the servers have run, inside scripts too.
+func commands(servers []*rig.Server) (total float64) {
+	for _, server := range servers {
+		n, _ := strconv.ParseFloat(server.Info("total_commands_processed"), 64)
+		total += n
+	}
+	return total
+}
+
+// Heap returns the bytes of live heap objects.
+func Heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+type caller struct {
+	waits  []time.Duration // every wait, also those that end after the round
+	inTime int
+	errors int
+}
+
+// drive runs the load for length, and returns its figures and the number of locks taken.
+func (c Case) drive(locks []Lock, length time.Duration) (Metrics, float64) {
+	ctx := context.Background()
+	if c.Cancellable {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+	}
+	callers := make([]caller, len(locks)*c.Callers)
+	end := time.Now().Add(length)
+	var running sync.WaitGroup
+	for i := range callers {
+		running.Go(func() {
+			name := c.Prefix + strconv.FormatInt(end.UnixMilli(), 36) + ":"
+			if !c.Contended {
+				name += strconv.Itoa(i) + ":"
+			}
+			callers[i] = c.call(ctx, locks[i%len(locks)], name, end)
+		})
+	}
+	running.Wait()
+
+	var waits []time.Duration
+	var sum, squares, errors float64
+	for _, k := range callers {
+		n := float64(k.inTime)
+		waits, sum, squares, errors = append(waits, k.waits...), sum+n, squares+n*n, errors+float64(k.errors)
+	}
+	m := Metrics{"locks/s": sum / length.Seconds(), "p99-ms": quantile(waits, 0.99).Seconds() * 1000, "errors": errors}
+	if c.Contended {
+		m["jain"] = sum * sum / max(float64(len(callers))*squares, 1)
+	}
+	return m, float64(len(waits))
+}
+
+func (c Case) call(ctx context.Context, lock Lock, stem string, end time.Time) (k caller) {
+	for start := time.Now(); start.Before(end); start = time.Now() {
+		name := stem
+		if !c.Contended {
+			name += strconv.Itoa(len(k.waits) + k.errors)
+		}
+		unlock, err := lock(ctx, name)
+		if err != nil {
+			k.errors++
+			continue
+		}
+		now := time.Now()
+		if k.waits = append(k.waits, now.Sub(start)); now.Before(end) {
+			k.inTime++
+		}
+		if c.Contended {
+			time.Sleep(time.Millisecond)
+		}
+		if unlock() != nil {
+			k.errors++
+		}
+	}
+	return k
+}

@@ -1,0 +1,83 @@
+//go:build unix
+
+package node_test
+
+import (
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/proxy"
+)
+
+// pile submits n plain acquires on distinct keys, which all answer on one channel.
+func (b *bench) pile(n int, sink node.Sink, moot bool) {
+	for i := range n {
+		op := b.owner(1).op(node.Acquire, 1, strconv.Itoa(i))
+		op.Plain, op.Sink = true, sink
+		op.Moot.Store(moot)
+		b.Submit(op, false)
+	}
+}
+
+func TestAReleaseDoesNotOvertakeItsAcquire(t *testing.T) {
+	b := newBench(t)
+	b.owner(1).do(node.Inspect, 1, node.No) // opens a connection
+	deliver := b.link.HoldOpen()
+	a := b.owner(1)
+	acquire, release := a.op(node.Acquire, 1, "job"), a.op(node.Release, 1, "job")
+	b.Submit(acquire, false)
+	time.Sleep(50 * time.Millisecond)
+	b.Submit(release, false)
+
+	require.Equal(t, node.Yes, a.run(b.owner(1).op(node.Acquire, 1, "other")), "other keys pass")
+	deliver()
+	<-acquire.Sink.(answers)
+	<-release.Sink.(answers)
+	assert.Equal(t, "0", b.server.Do("exists", "job"))
+}
+
+func TestConcurrentOperationsShareRoundTrips(t *testing.T) {
+	b := newBench(t)
+	b.link.Set(proxy.Stalled)
+	sink := make(answers, 5000)
+	b.pile(cap(sink), sink, false)
+	b.link.Set(proxy.Open)
+	for range cap(sink) {
+		require.Equal(t, node.Yes, <-sink)
+	}
+	reads, err := strconv.Atoi(b.server.Info("total_reads_processed"))
+	require.NoError(t, err)
+	assert.Less(t, reads, 500)
+}
+
+func TestARenewalGoesAheadOfWaitingAcquires(t *testing.T) {
+	b := newBench(t)
+	a := b.owner(1)
+	a.do(node.Acquire, 1, node.Yes)
+	b.link.Delay(20 * time.Millisecond)
+	sink := make(answers, 60_000)
+	b.link.Set(proxy.Stalled)
+	b.pile(cap(sink), sink, false)
+	renewal := a.op(node.Renew, 1, "job")
+	b.Submit(renewal, false)
+	b.link.Set(proxy.Open)
+	require.Equal(t, node.Yes, <-renewal.Sink.(answers))
+	assert.Less(t, len(sink), cap(sink)/2)
+}
+
+func TestAFrozenNodeKeepsNeitherGoroutinesNorMootOperations(t *testing.T) {
+	b := newBench(t)
+	b.server.Freeze()
+	b.pile(1, nil, false)
+	time.Sleep(100 * time.Millisecond)
+	sink := make(answers, 50_000)
+	b.pile(cap(sink), sink, true)
+	assert.Greater(t, len(sink), cap(sink)-6000, "all but a few batches are answered already")
+	assert.Less(t, runtime.NumGoroutine(), 2000)
+}
