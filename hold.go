@@ -149,7 +149,10 @@ func (h *hold) end(err error) {
 			g.lease.end(err)
 		}
 	}
-	h.claim.Forget()
+	// After Close the validity stands, so a late grant must not be taken for a stray and released.
+	if !errors.Is(err, ErrClosed) {
+		h.claim.Forget()
+	}
 	h.locker.endTurn(h)
 	h.locker.events.ended(context.Background(), EventLost, h, since, err)
 }

@@ -153,6 +153,23 @@ func TestARepairGoesFirstButOverwritesNothing(t *testing.T) {
 	})
 }
 
+func TestAStaleEntryDoesNotShortenItsOwnersReadLease(t *testing.T) {
+	b := newBench(t)
+	b.shared = true
+	first, second, reader := b.writer(1), b.writer(2), b.owner(3)
+	first.do(node.Acquire, 1, node.Yes)
+	second.do(node.Acquire, 1, node.No)
+	reader.do(node.Repair, 1, node.No)
+	reader.do(node.Acquire, 1, node.No) // delivered late
+	first.do(node.Release, 1, node.Yes)
+	extend := reader.op(node.Renew, 1, "job")
+	extend.TTL = time.Hour
+	require.Equal(t, node.Yes, reader.run(extend))
+
+	second.do(node.Release, 1, node.No)
+	assert.Greater(t, b.server.Admin().PTTL(t.Context(), "job").Val(), 30*time.Minute)
+}
+
 func TestAGrantStandsThoughNobodyHearsOfIt(t *testing.T) {
 	onBothSides(t, func(b *bench) {
 		b.server.Do("acl", "setuser", "default", "resetchannels")

@@ -67,7 +67,8 @@ local function promote(key, queue, caller)
       return
     end
     local entry = parse(member)
-    local live = alive(entry)
+    -- A second entry of an owner that reads already would overwrite its deadline.
+    local live = alive(entry) and not held(key, st, entry.value)
     if live and st and not entry.shared then
       return
     end
