@@ -62,8 +62,10 @@ func passing(err error) bool {
 	return redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "BUSY")
 }
 
-// demoted reports whether err is a replica's refusal to write, which a script may have wrapped.
-func demoted(err error) bool { return refused(err) && strings.Contains(err.Error(), "READONLY") }
+// demoted reports whether err is a replica's refusal to write, in the words of Redis or of Valkey.
+func demoted(err error) bool {
+	return refused(err) && (strings.Contains(err.Error(), "READONLY") || strings.Contains(err.Error(), "non local key"))
+}
 
 // unsent reports whether err shows that the command did not run. A script that fails part way has still run.
 func unsent(err error) bool {
