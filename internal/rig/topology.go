@@ -56,6 +56,7 @@ sentinel failover-timeout %[1]s 3000
 // Cluster is a Redis Cluster.
 type Cluster struct {
 	t        testing.TB
+	shards   int // masters at the start
 	Masters  []*Server
 	Replicas []*Server // Replicas[i] follows Masters[i], if there are any
 }
@@ -63,7 +64,7 @@ type Cluster struct {
 // StartCluster starts a cluster whose masters share the slots evenly, in order.
 func StartCluster(t testing.TB, masters int, replicas bool) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t}
+	c := &Cluster{t: t, shards: masters}
 	for i := range masters {
 		s := c.node()
 		add := []any{"cluster", "addslots"}
@@ -132,6 +133,23 @@ func (c *Cluster) Addrs() []string {
 	return addrs
 }
 
+// Slot returns key's slot, as a server computes it.
+func (c *Cluster) Slot(key string) int {
+	slot, err := c.Masters[len(c.Masters)-1].admin.ClusterKeySlot(context.Background(), key).Result()
+	require.NoError(c.t, err)
+	return int(slot)
+}
+
+// NameOn returns a key that starts with stem, in a slot that master i had at the start.
+func (c *Cluster) NameOn(i int, stem string) string {
+	for n := 0; ; n++ {
+		name := fmt.Sprint(stem, n)
+		if slot := c.Slot(name); slot >= i*16384/c.shards && slot < (i+1)*16384/c.shards {
+			return name
+		}
+	}
+}
+
 // ID returns a cluster node's id.
 func (s *Server) ID() string { return s.Do("cluster", "myid") }
 
@@ -158,10 +176,13 @@ func (m *Migration) MoveKeys() {
 			return
 		}
 		for _, key := range keys {
-			m.from.Do("migrate", "127.0.0.1", m.to.Port(), key, 0, 5000)
+			m.MoveKey(key)
 		}
 	}
 }
+
+// MoveKey moves one key. It fails if the key exists on both masters.
+func (m *Migration) MoveKey(key string) { m.from.Do("migrate", "127.0.0.1", m.to.Port(), key, 0, 5000) }
 
 // Finish moves the remaining keys, and gives the slot to its new master.
 func (m *Migration) Finish() {

@@ -1,0 +1,169 @@
+//go:build unix
+
+package single_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/rig"
+)
+
+// The user of docs/deployment.md.
+const user, password, prefix = "quorlock", "change-me", "locks:"
+
+func clientAs(s rig.Story, server *rig.Server, password string) redis.UniversalClient {
+	return rig.Closing(s, redis.NewClient(&redis.Options{Addr: server.Addr(), Username: user, Password: password}))
+}
+
+// login gives the user rights, and returns its client.
+func login(s rig.Story, server *rig.Server, rights string) redis.UniversalClient {
+	run(server, fmt.Sprintf("acl setuser %s on >%s %s", user, password, rights))
+	return clientAs(s, server, password)
+}
+
+// failsAtOnce checks that Lock gives up of its own accord.
+func failsAtOnce(s rig.Story, m quorlock.Mutex) error {
+	s.Helper()
+	ctx, cancel := context.WithTimeout(s.Ctx, rig.Patience)
+	defer cancel()
+	_, err := m.Lock(ctx)
+	require.ErrorIs(s, err, quorlock.ErrUnavailable)
+	require.NotErrorIs(s, err, context.DeadlineExceeded)
+	return err
+}
+
+func addDocumentedUser(s rig.Story, servers ...*rig.Server) {
+	doc, err := os.ReadFile("../docs/deployment.md")
+	require.NoError(s, err)
+	line := regexp.MustCompile(`(?m)^ACL SETUSER .*$`).Find(doc)
+	require.NotEmpty(s, line)
+	for _, server := range servers {
+		run(server, string(line))
+	}
+}
+
+func nothingWasDenied(s rig.Story, servers ...*rig.Server) {
+	s.Helper()
+	for _, server := range servers {
+		denials, err := server.Admin().ACLLog(s.Ctx, 100).Result()
+		require.NoError(s, err)
+		for _, denial := range denials {
+			// Only Redis 6.2 names no subcommand. It counts go-redis's greeting as dangerous.
+			assert.Equal(s, "client", denial.Object, "denied on %s", server.Addr())
+		}
+	}
+}
+
+func lockerAs(s rig.Story, servers []*rig.Server, password string) *quorlock.Locker {
+	var clients []redis.UniversalClient
+	for _, server := range servers {
+		clients = append(clients, clientAs(s, server, password))
+	}
+	return lockerOn(s, clients, quorlock.WithPrefix(prefix))
+}
+
+func onBothBackends(t *testing.T, story func(s rig.Story, servers []*rig.Server)) {
+	t.Parallel()
+	for backend, nodes := range map[string]int{"single": 1, "redlock": 3} {
+		t.Run(backend, func(t *testing.T) { story(rig.NewStory(t), rig.Real(t, nodes).Servers) })
+	}
+}
+
+func TestTheDocumentedUserIsDeniedNothing(t *testing.T) {
+	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
+		servers[0].Replica()
+		addDocumentedUser(s, servers...)
+		a, b := lockerAs(s, servers, password), lockerAs(s, servers, password)
+		useEverything(s, a, b, "job")
+		handOver(s, a, b, "job", servers...)
+		nothingWasDenied(s, servers...)
+	})
+}
+
+func TestTheDocumentedUserIsDeniedNothingOnACluster(t *testing.T) {
+	s := startCluster(t, 2, true)
+	addDocumentedUser(s.Story, s.nodes()...)
+	open := func(readOnly bool) *quorlock.Locker {
+		client := s.client(redis.ClusterOptions{Username: user, Password: password, ReadOnly: readOnly})
+		return newLocker(s.Story, client, quorlock.WithPrefix(prefix))
+	}
+	a, b := open(false), open(true)
+	useEverything(s.Story, a, b, "job")
+	handOver(s.Story, a, b, "job", s.nodes()...)
+
+	tag, added := "{"+s.NameOn(0, "tag")+"}", s.AddMaster()
+	addDocumentedUser(s.Story, added)
+	s.Migrate(s.Slot(tag), s.Masters[0], added)
+	s.Unlock(s.Lock(a.Mutex(tag)))
+	nothingWasDenied(s.Story, s.nodes()...)
+}
+
+func TestAUserWithoutChannelsOrINFOLocksWaitsAndFences(t *testing.T) {
+	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
+		addDocumentedUser(s, servers...)
+		for _, server := range servers {
+			run(server, "acl setuser "+user+" resetchannels -@pubsub -info")
+		}
+		useEverything(s, lockerAs(s, servers, password), lockerAs(s, servers, password), "job")
+		assert.Zero(s, calls(servers[0], "subscribe"))
+	})
+}
+
+func TestAWrongPasswordFailsAtOnceAndIsNotShown(t *testing.T) {
+	const wrong = "hunter2"
+	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
+		addDocumentedUser(s, servers...)
+		err := failsAtOnce(s, lockerAs(s, servers, wrong).Mutex("job"))
+		assert.ErrorContains(s, err, "WRONGPASS")
+		assert.NotContains(s, err.Error(), wrong)
+	})
+	t.Run("cluster", func(t *testing.T) {
+		s := startCluster(t, 1, false)
+		err := failsAtOnce(s.Story, newLocker(s.Story, s.client(redis.ClusterOptions{Username: user, Password: wrong})).Mutex("job"))
+		assert.ErrorContains(s, err, "WRONGPASS")
+		assert.NotContains(s, err.Error(), wrong)
+	})
+}
+
+func TestAForbiddenNameFailsAtOnceAndFailsNobodyElse(t *testing.T) {
+	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
+		for _, server := range servers {
+			login(s, server, "+@all ~locks:open* ~locks:__quorlock__:*")
+		}
+		locker := lockerAs(s, servers, password)
+		s.Lock(locker.Mutex("open"))
+		err := failsAtOnce(s, locker.Mutex("secret"))
+		assert.ErrorContains(s, err, "NOPERM")
+		assert.NotContains(s, err.Error(), password)
+
+		// A read lock always goes in the batch's shared script.
+		var callers sync.WaitGroup
+		for i := range 16 {
+			callers.Go(func() {
+				for range 20 {
+					_, err := locker.RWMutex(fmt.Sprint("secret", i)).RLocker().TryLock(s.Ctx)
+					assert.ErrorIs(s, err, quorlock.ErrUnavailable)
+				}
+			})
+			callers.Go(func() {
+				for range 20 {
+					if lease, err := locker.Mutex(fmt.Sprint("open", i)).TryLock(s.Ctx); assert.NoError(s, err) {
+						assert.NoError(s, lease.Extend(s.Ctx, 0))
+						assert.NoError(s, lease.Unlock(s.Ctx))
+					}
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
