@@ -106,6 +106,7 @@ func (d *deployment) compare(exams []*exam) {
 		if twin := slices.IndexFunc(exams[:i], e.sameServer); twin >= 0 {
 			e.hazard("this is the same server as %s, and may vote only once: list each server once", exams[twin].name)
 		}
+		const recovering = "it is new or has lost its data: keep the other nodes up until its quarantine is over"
 		switch m := e.marker; {
 		case !e.markerRead:
 		case quarantine == 0:
@@ -115,12 +116,12 @@ func (d *deployment) compare(exams []*exam) {
 			e.fact("quarantine", "not begun: no node has voted since it started")
 		case m == nil:
 			e.fact("quarantine", "%v from its next vote", quarantine)
-			e.warn("it is new or has lost its data: keep the other nodes up until its quarantine is over")
+			e.warn(recovering)
 		case m.Founded || m.Age >= quarantine:
 			e.fact("quarantine", "no")
 		default:
 			e.fact("quarantine", "for another %v", (quarantine - m.Age).Round(time.Millisecond))
-			e.warn("it is new or has lost its data: keep the other nodes up until its quarantine is over")
+			e.warn(recovering)
 		}
 	}
 }

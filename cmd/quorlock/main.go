@@ -105,5 +105,14 @@ func oneName(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
 		return fmt.Errorf("%s takes one NAME, not %d", cmd.Name(), len(args))
 	}
+	return checkName(args[0])
+}
+
+// checkName catches the tail of an unquoted list of servers, which as a name would be printed with its password.
+func checkName(name string) error {
+	scheme, _, isURL := strings.Cut(strings.ToLower(name), "://")
+	if isURL && (strings.HasPrefix(scheme, "redis") || scheme == "unix") {
+		return usagef("NAME is a server's URL: give servers with --redis, in quotes if the list has spaces")
+	}
 	return nil
 }

@@ -87,6 +87,9 @@ func (r *runner) options() []quorlock.Option {
 }
 
 func (r *runner) run(name string, argv []string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
 	locker, err := r.open(r.options()...)
 	if err != nil {
 		return err
@@ -119,6 +122,8 @@ func (r *runner) run(name string, argv []string) error {
 		return err
 	}
 	switch released := lease.Unlock(context.Background()); {
+	case errors.Is(err, errFailing) && errors.Is(released, quorlock.ErrUnavailable):
+		return fmt.Errorf("%w (%s)", err, plain(released)) // most likely why renewal failed too
 	case errors.Is(err, quorlock.ErrLost):
 	case errors.Is(released, quorlock.ErrLost):
 		return released

@@ -129,7 +129,7 @@ func TestMinorityMayBeDown(t *testing.T) {
 func TestSignalsReachTheWholeGroup(t *testing.T) {
 	fleet, c := onOne(t)
 	for name, sig := range map[string]syscall.Signal{"TERM": syscall.SIGTERM, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1} {
-		p := c.script(fmt.Sprintf(`trap : %[1]s; sh -c 'trap "exit 9" %[1]s; echo ready; while :; do read x; done'`, name))
+		p := c.script(fmt.Sprintf(`trap : %[1]s; sh -c 'trap "exit 9" %[1]s; sleep 100 & echo ready; wait'`, name))
 		p.stdout.await(t, "ready")
 		p.signal(sig)
 		p.exits(9)
@@ -197,18 +197,25 @@ func TestUnconfirmedReleaseKeepsTheCommandsCode(t *testing.T) {
 	assert.Contains(t, p.stderr.String(), "release is unconfirmed")
 }
 
+// guarded starts a stubborn command. A forwarded signal shows that the guard has been told of it.
+func (c cli) guarded(ttl string) (p *process, child int) {
+	p = c.script(stubborn, "--ttl", ttl)
+	child = p.stdout.child(c.t)
+	p.signal(syscall.SIGTERM)
+	p.stdout.await(c.t, "got TERM")
+	return p, child
+}
+
 func TestGroupDiesWithAKilledWrapper(t *testing.T) {
 	_, c := onOne(t)
-	p := c.script(stubborn, "--ttl", "1h")
-	child := p.stdout.child(t)
+	p, child := c.guarded("1h")
 	require.NoError(t, syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL))
 	rig.Eventually(t, "the grandchild's end", func() bool { return !running(child) })
 }
 
 func TestGroupDiesWhenASuspendedWrapperCannotRenew(t *testing.T) {
 	_, c := onOne(t)
-	p := c.script(stubborn, "--ttl", "3")
-	child := p.stdout.child(t)
+	p, child := c.guarded("3")
 	p.signal(syscall.SIGSTOP)
 	rig.Eventually(t, "the grandchild's end", func() bool { return !running(child) })
 	p.signal(syscall.SIGCONT)

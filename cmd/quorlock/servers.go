@@ -96,7 +96,10 @@ func splitURLs(list string) ([]*url.URL, error) {
 		afterPassword := len(urls) > 0 && urls[len(urls)-1].Query().Has("password")
 		u, err := parseEntry(entry, afterPassword)
 		if err != nil {
-			return nil, fmt.Errorf("server %d: %w (in a password, percent-encode punctuation: a comma is %%2C)", len(urls)+1, err)
+			if strings.Contains(list, "@") || afterPassword {
+				err = fmt.Errorf("%w (in a password, percent-encode punctuation: a comma is %%2C)", err)
+			}
+			return nil, fmt.Errorf("server %d: %w", len(urls)+1, err)
 		}
 		urls = append(urls, u)
 	}
@@ -140,7 +143,7 @@ func newServer(u url.URL) (_ server, err error) {
 			err = optionError(u, fmt.Errorf("%v", r))
 		}
 	}()
-	noNotifications := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled, EndpointType: maintnotifications.EndpointTypeNone}
+	noNotifications := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	scheme := u.Scheme
 	u.Scheme, _, _ = strings.Cut(scheme, "+")
 	switch scheme {

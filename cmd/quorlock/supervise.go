@@ -65,8 +65,8 @@ func (s *supervisor) await() int {
 		s.group.tend()
 		select {
 		case code := <-s.group.exited:
-			if time.Until(s.until) < s.ttl/killShare {
-				s.loss = cmp.Or(s.loss, errFailing) // this process was suspended, and the guard may have acted
+			if s.overdue() {
+				s.loss = cmp.Or(s.loss, errFailing)
 			}
 			return code
 		case sig := <-s.signals:
@@ -97,7 +97,7 @@ func (s *supervisor) enforce() time.Duration {
 	if err := s.lease.Err(); err != nil {
 		s.loss = err
 		s.stop(time.Now().Add(goneGrace))
-	} else if until := s.lease.Until(); until.After(s.until) {
+	} else if until := s.lease.Until(); until.After(s.until) && !s.overdue() {
 		s.until = until
 		s.group.killAt(until.Add(-s.ttl / guardShare))
 	}
@@ -116,6 +116,11 @@ func (s *supervisor) enforce() time.Duration {
 	}
 	// The guard must hear of each renewal long before the previous term ends.
 	return min(nap, s.ttl/killShare, longestNap)
+}
+
+// overdue reports whether the guard may have acted, as after this process was suspended. No renewal can undo that.
+func (s *supervisor) overdue() bool {
+	return !s.until.IsZero() && time.Until(s.until) < s.ttl/killShare
 }
 
 // stop sends TERM the first time, and brings the KILL forward to deadline.

@@ -102,6 +102,7 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 	for args, code := range map[string]int{
 		"--help": 0, "run --help": 0, "help URL": 0, "--redis URL run -h": 0, "URL": 64, "doctor URL": 64, "doctor -redis=URL": 64,
 		"doctor ---redis=URL": 64, "run -w URL job -- true": 64, "status URL job": 64, "completion bash URL": 64,
+		"status URL": 64, "unlock --force URL": 64, "run URL -- true": 64,
 	} {
 		p := cliFor(t, wrong).expect(code, strings.Fields(strings.ReplaceAll(args, "URL", wrong))...)
 		assert.NotContains(t, p.stdout.String()+p.stderr.String(), "hunter", args)
