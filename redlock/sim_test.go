@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"testing"
@@ -42,6 +43,7 @@ func simSetting(t *testing.T, name string, otherwise uint64) uint64 {
 
 func TestSimulationIsSafeAndLive(t *testing.T) {
 	schedules, replay := simSetting(t, "QUORLOCK_SIM_SCHEDULES", simDefault), simSetting(t, "QUORLOCK_SIM_SEED", 0)
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the Lua makes much garbage on a small heap
 	var mu sync.Mutex
 	sizes, calls, faults := workload.Counts{}, workload.Counts{}, workload.Counts{}
 	shards := uint64(runtime.GOMAXPROCS(0))
@@ -75,14 +77,15 @@ func TestSimulationIsSafeAndLive(t *testing.T) {
 	assert.Greater(t, calls["grants"], 4*int(schedules))
 	assert.Len(t, sizes, 5)
 	for _, call := range []string{
-		"writes", "reads", "multi-locks", "failed tries", "cancelled waits", "fences", "extensions", "resumptions", "lost leases",
+		"writes", "reads", "multi-locks", "failed tries", "cancelled waits", "fences", "extensions", "resumptions",
+		"lost leases", "local handovers",
 	} {
 		assert.Positive(t, calls[call], call)
 	}
 	for _, fault := range []string{
 		"pipelines lost", "pipelines delayed", "pipelines repeated", "replies lost", "replies delayed", "messages lost",
 		"messages delayed", "messages repeated", "connections reset", "links cut", "links stalled", "freezes", "outages",
-		"flushes", "empty restarts", "restarts from a snapshot", "crashes", "closes",
+		"flushes", "empty restarts", "restarts from a snapshot", "crashes", "closes", "echoes",
 	} {
 		assert.Positive(t, faults[fault], fault)
 	}

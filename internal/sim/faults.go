@@ -16,6 +16,7 @@ type weather struct {
 	requests, replies, messages hazards
 	resets                      float64 // of a connection, after a command
 	ambushes                    float64 // of a new holder
+	echoes                      float64 // of a holder's commands, after it has let go
 }
 
 // brew starts a storm. Most kinds of fault are off in any one storm, so that the others go deep.
@@ -28,6 +29,7 @@ func (w *world) brew(length time.Duration) {
 		messages: hazards{rate(0.5), rate(0.8), rate(0.8)},
 		resets:   rate(0.1),
 		ambushes: rate(1),
+		echoes:   rate(0.8),
 	}
 	w.notef("a storm of %v: %+v", length, w.weather)
 	// Processes that see different majorities are what makes a single node's word decisive.
@@ -110,8 +112,23 @@ func (w *world) ambush(h *hold) {
 	case 2:
 		w.later(d.skewed(ttl), func() { w.isolate(h.process, d.upTo(2*ttl)) })
 	default:
-		if s.keeps(h.Names[0], h.process, time.Now()) {
+		if s.keeps(s.items, h.Names[0], h.process, time.Now()) {
 			w.later(d.skewed(ttl), func() { w.loseData(s) })
+		}
+	}
+}
+
+// haunt repeats one of p's recent pipelines to every node at about the same time, which chance alone seldom does.
+func (w *world) haunt(p *process) {
+	if !w.stormy || !w.dice.chance(w.echoes) {
+		return
+	}
+	w.fault("echoes", p.Name)
+	back, delay := 1+w.dice.IntN(3), w.dice.upTo(ttl/4)
+	for _, l := range p.links {
+		if len(l.sent) >= back {
+			pipeline := l.sent[len(l.sent)-back]
+			w.after(delay, func() { l.serve(pipeline, nil, func(outcome) {}) })
 		}
 	}
 }
@@ -154,7 +171,7 @@ func (w *world) loseData(s *server) {
 	if blank >= vote.Majority(len(w.servers)) {
 		return
 	}
-	s.lost, s.marked = time.Now(), time.Time{}
+	s.lost, s.marked, s.forgotten = time.Now(), time.Time{}, append(s.forgotten, maps.Clone(s.items))
 	switch w.dice.IntN(3) {
 	case 0:
 		w.fault("flushes", s.name)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,6 +24,7 @@ type link struct {
 	latency time.Duration // at most, one way, without faults
 	cut     time.Time     // until then, packets vanish
 	stalled time.Time     // until then, packets wait
+	sent    [][][]string  // its pipelines so far
 }
 
 func (l *link) Addr() string { return l.server.name }
@@ -108,6 +110,7 @@ func (l *link) send(pipeline [][]string, end func(outcome)) {
 			}
 		}
 	}
+	l.sent = append(l.sent, pipeline)
 	l.carry("pipelines", w.requests, func() { l.serve(pipeline, nil, end) })
 }
 
@@ -143,11 +146,16 @@ type subscription struct {
 	inbox   chan func() // runs on the listener's goroutine
 	message func(string)
 	broken  chan struct{}
-	over    bool // the listener has gone
+	over    bool     // the listener has gone
+	unread  []string // published, and not yet received
 }
 
 func (sub *subscription) publish(text string) {
-	sub.link.carry("messages", sub.link.world.messages, func() { offer(sub.inbox, func() { sub.message(text) }) })
+	sub.unread = append(sub.unread, text)
+	sub.link.carry("messages", sub.link.world.messages, func() {
+		sub.unread = slices.DeleteFunc(sub.unread, func(other string) bool { return other == text })
+		offer(sub.inbox, func() { sub.message(text) })
+	})
 }
 
 func (sub *subscription) cut() { offer(sub.broken, struct{}{}) }
@@ -179,6 +187,12 @@ func (l *link) Listen(ctx context.Context, timeout time.Duration, channel string
 		case <-unconfirmed.C:
 			return os.ErrDeadlineExceeded
 		case <-ctx.Done():
+			// Closing takes no time here, so what could arrive while a Locker closes is made to arrive now.
+			var unread []string
+			w.do(func() { unread = slices.Clone(sub.unread) })
+			for _, text := range unread {
+				message(text)
+			}
 			return ctx.Err()
 		}
 	}

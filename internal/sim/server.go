@@ -25,14 +25,15 @@ type server struct {
 	drift  float64
 
 	store
-	snapshot map[string]item
-	runs     int
-	runID    string
-	scripts  map[string]bool
-	channels map[string]*subscription
-	down     bool
-	lost     time.Time // when it last lost data
-	marked   time.Time // when its marker was written; zero if it has had none since then
+	snapshot  map[string]item
+	runs      int
+	runID     string
+	scripts   map[string]bool
+	channels  map[string]*subscription
+	down      bool
+	forgotten []map[string]item // its data before each loss
+	lost      time.Time         // when it last lost data
+	marked    time.Time         // when its marker was written; zero if it has had none since then
 }
 
 // boot starts a new run of the server, with the given data.
@@ -128,14 +129,23 @@ func (s *server) subscribers(channel string) int64 {
 	return 1
 }
 
-// keeps reports whether the server has name for a caller of p, and will until the true time until.
-func (s *server) keeps(name string, p *process, until time.Time) bool {
-	it, last := s.items[name], s.clock(until).UnixMilli()
+// keeps reports whether items has name for a caller of p, and will until the true time until.
+func (s *server) keeps(items map[string]item, name string, p *process, until time.Time) bool {
+	it, last := items[name], s.clock(until).UnixMilli()
 	if it.expires < last {
 		return false
 	}
 	return s.world.owners[owner(it.text)] == p || slices.ContainsFunc(it.members, func(m member) bool {
 		return s.world.owners[m.name] == p && m.score > float64(last)
+	})
+}
+
+// backs reports whether no rival of p can count this server's vote before until. It does if it had p's key when it lost
+// its data, as it is then in quarantine. A key that it got since is no help yet: it may have forgotten a vote for a rival.
+func (s *server) backs(name string, p *process, until time.Time) bool {
+	recovered := time.Since(s.lost).Seconds() > s.world.quarantine.Seconds()*(1-maxDrift)
+	return recovered && s.keeps(s.items, name, p, until) || slices.ContainsFunc(s.forgotten, func(items map[string]item) bool {
+		return s.keeps(items, name, p, until)
 	})
 }
 

@@ -78,7 +78,10 @@ func (sim *Simulator) Run(t *testing.T, seed uint64) (report Report) {
 			load.Processes = append(load.Processes, &p.Process)
 		}
 		(&schedule{w, load, d}).run()
-		report.Calls, report.Err = load.Counts(), errors.Join(load.Check(), w.err())
+		w.do(func() {
+			report.Calls, report.Err = workload.Counts{"local handovers": w.passed}, errors.Join(load.Check(), w.failure)
+		})
+		report.Calls.Add(load.Counts())
 	})
 	return report
 }
@@ -107,7 +110,8 @@ func (sim *Simulator) join(w *world, d dice) (p *process, err error) {
 	p = &process{Process: workload.Process{Name: fmt.Sprint("p", len(w.processes))}}
 	var nodes []node.Transport
 	for _, s := range w.servers {
-		l := &link{world: w, process: p, server: s, dice: d.fork(), latency: pick[time.Duration](d, 1, 1, 2, 8) * time.Millisecond}
+		latency := time.Duration(pick(d, 1, 1, 2, 8)) * time.Millisecond
+		l := &link{world: w, process: p, server: s, dice: d.fork(), latency: latency}
 		p.links, nodes = append(p.links, l), append(nodes, l)
 	}
 	w.processes = append(w.processes, p)

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -36,7 +35,8 @@ type process struct {
 	workload.Process
 	links   []*link
 	crashed bool
-	stopped bool // it has crashed or closed
+	stopped bool      // it has crashed or closed
+	letGo   time.Time // when one of its callers last did
 }
 
 type event struct {
@@ -65,14 +65,15 @@ type world struct {
 
 	mu sync.Mutex // guards the fields below, and those of servers, links and processes
 	weather
-	dice     dice
-	stormy   bool
-	events   []event // in order of time
-	owners   map[string]*process
-	holds    []*hold
-	faults   workload.Counts
-	trace    []entry
-	failures []error
+	dice    dice
+	stormy  bool
+	events  []event // in order of time
+	owners  map[string]*process
+	holds   []*hold
+	faults  workload.Counts
+	trace   []entry
+	failure error // the first; later ones tend to follow from it
+	passed  int   // leases that began without a round trip
 }
 
 // hold is a lease that a caller relies on.
@@ -123,11 +124,10 @@ func (w *world) note(what fmt.Stringer) { w.trace = append(w.trace, entry{time.S
 
 func (w *world) notef(format string, args ...any) { w.note(remark(fmt.Sprintf(format, args...))) }
 
-// failf records the first failure. Later ones tend to follow from it.
 func (w *world) failf(format string, args ...any) {
-	if len(w.failures) == 0 {
+	if w.failure == nil {
 		w.notef("FAILURE")
-		w.failures = append(w.failures, fmt.Errorf("at %v: %s", time.Since(w.start), fmt.Sprintf(format, args...)))
+		w.failure = fmt.Errorf("at %v: %s", time.Since(w.start), fmt.Sprintf(format, args...))
 	}
 }
 
@@ -137,6 +137,9 @@ func (w *world) onHold(held workload.Hold) (over func()) {
 	w.do(func() {
 		w.notef("%s holds %v (shared: %v) until %v", h.process.Name, h.Names, h.Shared, h.Until().Sub(w.start))
 		w.holds = append(w.holds, h)
+		if time.Now().Equal(h.process.letGo) {
+			w.passed++
+		}
 		w.audit()
 		w.ambush(h)
 	})
@@ -144,12 +147,14 @@ func (w *world) onHold(held workload.Hold) (over func()) {
 		w.do(func() {
 			w.notef("%s lets go of %v", h.process.Name, h.Names)
 			w.holds = slices.DeleteFunc(w.holds, func(other *hold) bool { return other == h })
+			h.process.letGo = time.Now()
+			w.haunt(h.process)
 		})
 	}
 }
 
-// audit checks that a majority stands behind every lease for all of its validity: nodes that keep its key, or have lost
-// it and will be in quarantine. This finds a hole even if no rival happens to step through it.
+// audit checks that so many nodes back each lease, for all of its validity, that the rest are no majority. This finds a
+// hole even if no rival happens to step through it.
 func (w *world) audit() {
 	if w.quarantine == 0 && len(w.servers) > 1 {
 		return // plain Redlock makes no such promise
@@ -159,11 +164,11 @@ func (w *world) audit() {
 		for _, name := range h.Names {
 			behind := 0
 			for _, s := range w.servers {
-				if s.keeps(name, h.process, until) || until.Before(s.lost.Add(w.quarantine)) {
+				if s.backs(name, h.process, until) {
 					behind++
 				}
 			}
-			if behind < vote.Majority(len(w.servers)) && time.Now().Before(until) {
+			if len(w.servers)-behind >= vote.Majority(len(w.servers)) && time.Now().Before(until) {
 				w.failf("%s relies on %s until %v, with only %d nodes behind it", h.process.Name, name, until.Sub(w.start), behind)
 			}
 		}
@@ -181,8 +186,6 @@ func (w *world) checkEmpty(when string) {
 		}
 	}
 }
-
-func (w *world) err() error { return errors.Join(w.failures...) }
 
 func (w *world) story() string {
 	var text strings.Builder

@@ -79,7 +79,7 @@ func (c *Caller) detach(h Hold) (token string) {
 	if err != nil {
 		return ""
 	}
-	time.Sleep(c.upTo(c.upTo(2 * c.TTL)))
+	time.Sleep(c.upTo(2 * c.TTL >> c.Rand.IntN(6)))
 	return token
 }
 
@@ -88,8 +88,11 @@ func (c *Caller) resume(ctx context.Context, names []string, token string) {
 	var heirs sync.WaitGroup
 	var resumed [2]bool
 	// The nodes remember a spent token for one TTL, which Extend may have halved.
-	remembered := time.Now().Add(c.TTL * 2 / 5)
-	for i, delay := range []time.Duration{0, c.upTo(c.TTL / 3)} {
+	remembered := time.Now().Add(c.TTL * 9 / 10)
+	if c.Mix.Extend > 0 {
+		remembered = remembered.Add(-c.TTL / 2)
+	}
+	for i, delay := range []time.Duration{0, c.upTo(c.TTL >> c.Rand.IntN(4))} {
 		heir := Caller{c.Workload, c.Processes[c.Rand.IntN(len(c.Processes))], c.Mix, rand.New(rand.NewPCG(c.Rand.Uint64(), 0))}
 		heir.Mix.Detach = 0
 		heirs.Go(func() {
