@@ -4,7 +4,6 @@ package single_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -188,15 +187,17 @@ func TestASlotMovesToAndFroUnderContention(t *testing.T) {
 	defer callers.Wait()
 	defer stop()
 	for range 4 {
-		m := s.locker(quorlock.WithTTL(5 * time.Second)).Mutex(name)
+		m := s.locker(quorlock.WithTTL(8 * time.Second)).Mutex(name)
 		callers.Go(func() {
 			for ctx.Err() == nil {
-				err := quorlock.Do(ctx, m, func(context.Context) error {
-					section.Pass(s)
-					passes.Add(1)
-					return nil
-				})
-				assert.True(s, err == nil || errors.Is(err, context.Canceled), "%v", err)
+				lease, err := m.Lock(ctx)
+				if err != nil {
+					assert.ErrorIs(s, err, context.Canceled)
+					return
+				}
+				section.Pass(s)
+				passes.Add(1)
+				assert.NoError(s, lease.Unlock(ctx))
 			}
 		})
 	}

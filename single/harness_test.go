@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -118,4 +119,9 @@ func awaitRenewal(s rig.Story, lease *quorlock.Lease) {
 	s.Helper()
 	rig.Eventually(s, "a renewal", func() bool { return lease.Extend(s.Ctx, 0) == nil || lease.Err() != nil })
 	require.NoError(s, lease.Err())
+}
+
+func TestMain(m *testing.M) {
+	rig.Widen()
+	m.Run()
 }

@@ -74,7 +74,8 @@ func TestAManualSentinelFailoverAdmitsNoSecondHolder(t *testing.T) {
 	rig.Eventually(s, "a lock on the new master", func() bool {
 		promoted := s.replica.Info("role") == "master"
 		name := fmt.Sprint("job", len(granted))
-		if _, err := a.Mutex(name).TryLock(s.Ctx); err != nil {
+		// A longer WAIT would last until the client has switched, and hide the window.
+		if _, err := a.Mutex(name, quorlock.WithNodeTimeout(300*time.Millisecond)).TryLock(s.Ctx); err != nil {
 			return false
 		}
 		granted = append(granted, name)

@@ -35,6 +35,7 @@ var noPolling = quorlock.WithBackoff(quorlock.ConstantBackoff(time.Hour))
 
 func TestMain(m *testing.M) {
 	if os.Getenv(childNodes) == "" {
+		rig.Widen()
 		os.Exit(m.Run())
 	}
 	if err := runChild(); err != nil {

@@ -144,9 +144,11 @@ func (c *cluster) redirect(from *link, op *Op, err error) func() *link {
 		op.scripted = true
 		return func() *link { return c.linkAt(addr, master) }
 	}
-	// A demoted master runs the scripts of a ReadOnly client instead of redirecting them.
-	if demoted(err) {
+	// A script gets no redirection: on a demoted master, which runs those of a ReadOnly client, or in a migrating slot,
+	// where a key that it has just deleted belongs to the next master.
+	if misplaced(err) {
 		if other := c.bystander(from); other != nil {
+			op.repeated = true
 			return func() *link { return other }
 		}
 	}

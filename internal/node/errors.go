@@ -62,8 +62,8 @@ func passing(err error) bool {
 	return redis.IsLoadingError(err) || redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "BUSY")
 }
 
-// demoted reports whether err is a replica's refusal to write, in the words of Redis or of Valkey.
-func demoted(err error) bool {
+// misplaced reports whether a script found, part way, that its key is not this server's to write.
+func misplaced(err error) bool {
 	return refused(err) && (strings.Contains(err.Error(), "READONLY") || strings.Contains(err.Error(), "non local key"))
 }
 
