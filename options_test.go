@@ -111,6 +111,8 @@ func TestUnsafeClientsAreRefused(t *testing.T) {
 	}
 	_, err := single.New(ring)
 	invalid(t, err, "Ring")
+	_, err = single.New(struct{ *redis.Ring }{ring})
+	invalid(t, err, "hides")
 	_, err = single.New(nil)
 	invalid(t, err, "nil")
 	_, err = single.New(sharded, quorlock.WithPrefix("app{"))

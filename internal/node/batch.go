@@ -240,8 +240,8 @@ func (b *batch) recover(r *result) bool {
 	case hungUp(err) && op.redone < maxRepeats && !op.needless():
 		op.repeated = true
 		return true
-	case (redis.IsTryAgainError(err) || redis.IsPermissionError(err)) && !op.alone:
-		// A migrating slot refuses scripts on two keys, and one forbidden key fails a whole script.
+	case !op.alone && (redis.IsTryAgainError(err) || redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsPermissionError(err)):
+		// A migrating slot or a sharding proxy refuses scripts on two keys, and one forbidden key fails a whole script.
 		op.alone, op.scripted = true, true
 		return true
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// AutoAcks, as Config.Acks, asks for one acknowledgement where the master has replicas.
+// AutoAcks is the Config.Acks that asks for one acknowledgement where the master has replicas.
 const AutoAcks = -1
 
 // Config is how a Node is used.
@@ -58,6 +58,8 @@ func New(client redis.UniversalClient, cfg Config) (*Node, error) {
 		return nil, fmt.Errorf("a %T moves keys between servers, which would admit a second holder", client)
 	case *redis.ClusterClient:
 		return newCluster(c, cfg)
+	case sharded:
+		return nil, fmt.Errorf("a %T hides a ClusterClient or a Ring: pass the ClusterClient itself", client)
 	case *redis.Client:
 		if err := checkAddrs(c.Options().Addr); err != nil {
 			return nil, err
@@ -67,6 +69,11 @@ func New(client redis.UniversalClient, cfg Config) (*Node, error) {
 		}
 	}
 	return Over(&clientTransport{client: client, addr: addr}, cfg), nil
+}
+
+// sharded matches a type that embeds a ClusterClient or a Ring.
+type sharded interface {
+	ForEachShard(context.Context, func(context.Context, *redis.Client) error) error
 }
 
 // checkAddrs refuses a URL given as an address, since errors name addresses and a URL may hold a password.
@@ -101,7 +108,10 @@ func (n *Node) Failing() bool { return n.cluster == nil && n.link.failing.Load()
 // caller two goroutine switches and takes no longer than about the op's timeout.
 func (n *Node) Submit(op *Op, inline bool) {
 	if op.Kind == Release && op.Seat != nil {
-		n.Forget(op.Seat, op.Value)
+		if op.Seat.leave() {
+			// Only once the release is queued: a late grant, taken for a stray, must not be released ahead of it.
+			defer n.inbox.remove(op.Value)
+		}
 		if !op.Seat.written() {
 			op.answer(&Answer{Verdict: No})
 			return
@@ -112,7 +122,7 @@ func (n *Node) Submit(op *Op, inline bool) {
 
 // Forget ends an owner's dealings with this node, and leaves its key alone.
 func (n *Node) Forget(seat *Seat, owner Value) {
-	if seat.state.Or(seatLeft)&seatQueued != 0 {
+	if seat.leave() {
 		n.inbox.remove(owner)
 	}
 }

@@ -136,6 +136,9 @@ func (s *Seat) enter(flags int32) bool {
 	}
 }
 
+// leave ends all writes, and reports whether the owner may have a Listener.
+func (s *Seat) leave() bool { return s.state.Or(seatLeft)&seatQueued != 0 }
+
 // retract records that a write certainly did not happen.
 func (s *Seat) retract() { s.state.Add(-seatWrite) }
 

@@ -79,12 +79,14 @@ end
 function ops.release(key, queue, value, ms)
   local st = state(key)
   local had = held(key, st, value)
-  if had then
+  if had and ms > 0 then
+    -- The key is never absent in between, or a migrating slot would refuse to write it again.
+    prolong(key, st, value, 0)
+    take(key, 'k' .. string.sub(value, 2), ms, st == READERS)
+  end
+  if had and (ms == 0 or st == READERS) then
     drop(key, st, value)
-    if ms > 0 then
-      take(key, 'k' .. string.sub(value, 2), ms, st == READERS)
-    end
-  elseif queue then
+  elseif queue and not had then
     unqueue(queue, value)
   end
   promote(key, queue)
