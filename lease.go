@@ -100,9 +100,8 @@ func (l *Lease) Err() error {
 	if err := l.cause(); err != nil {
 		return err
 	}
-	now := time.Now()
 	for i := range l.grips {
-		if h := l.grips[i].hold; !now.Before(h.until()) {
+		if h := l.grips[i].hold; time.Until(h.until()) <= 0 {
 			h.Ended(watchdog.ErrExpired)
 			// Another goroutine may be half way through ending the hold.
 			l.end(h.cause())

@@ -8,11 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// maxRedone bounds how often one op is sent again, and maxRepeats how often after a closed connection.
-const (
-	maxRedone  = 8
-	maxRepeats = 3
-)
+// maxRedone bounds how often one op is sent again.
+const maxRedone = 8
 
 // batch is one pipeline: plain SETs, then one script for all the rest, so that the marker is read after the writes and
 // on their connection. A worker reuses its batch.
@@ -165,26 +162,17 @@ func (b *batch) decode() {
 }
 
 // decodeCall fills in the results of one script call, and returns its marker.
-func (b *batch) decodeCall(call *scriptCall) (*Marker, error) {
-	report, replies, err := call.reply()
-	var marker *Marker
-	markerErr := err
+func (b *batch) decodeCall(call *scriptCall) (marker *Marker, err error) {
+	report, err := call.decode()
 	if report != "" {
-		marker, markerErr = b.link.node.readMarker(report)
+		marker, err = b.link.node.readMarker(report)
 	}
-	for _, part := range [][]*result{call.plain, call.others} {
-		for _, r := range part {
-			if r.err = err; err != nil {
-				continue
-			}
-			r.decode(replies[0])
-			replies = replies[1:]
-			if r.err == nil && r.op.Kind.vouches() {
-				r.Marker, r.err = marker, markerErr
-			}
+	for _, r := range call.others {
+		if r.err == nil && r.op.Kind.vouches() {
+			r.Marker, r.err = marker, err
 		}
 	}
-	return marker, markerErr
+	return marker, err
 }
 
 func (n *Node) readMarker(report string) (*Marker, error) {
@@ -237,7 +225,8 @@ func (b *batch) recover(r *result) bool {
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		op.source = true
 		return true
-	case hungUp(err) && op.redone < maxRepeats && !op.needless():
+	case hungUp(err) && time.Since(op.Sent) < op.Timeout/8 && !op.needless():
+		// A stale connection fails at once. A slow failure is a server that hangs up on new ones too.
 		op.repeated = true
 		return true
 	case !op.alone && (redis.IsTryAgainError(err) || redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsPermissionError(err)):

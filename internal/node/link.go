@@ -12,8 +12,10 @@ import (
 const (
 	maxBatch   = 512     // ops; a script's MGET must fit on Lua's stack
 	maxFlights = 6       // batches in flight; below the size of go-redis's pipeline pool
-	maxProbes  = 2       // batches in flight to a failing server
+	fewFlights = 2       // the same for a failing server, or a near one, where larger batches gain more than overlap
 	maxBacklog = 1 << 18 // ops waiting to be sent
+
+	near = 500 * time.Microsecond // a round trip
 
 	// A link that has heard nothing for stallAfter sheds moot ops whenever shedAbove more have piled up.
 	stallAfter = 50 * time.Millisecond
@@ -40,6 +42,7 @@ type link struct {
 	idle    []*batch // each stands for a parked worker, the latest last
 	spare   *batch   // for a caller that makes its own round trip
 	lone    bool     // the last batch was a single op, and was answered
+	near    bool
 	heard   time.Time
 	shedAt  int
 	timer   *time.Timer
@@ -111,8 +114,8 @@ func (l *link) kick() {
 
 func (l *link) ready() bool {
 	limit := maxFlights
-	if l.failing.Load() {
-		limit = maxProbes
+	if l.near || l.failing.Load() {
+		limit = fewFlights
 	}
 	return l.queue.len+l.urgent.len > 0 && len(l.flights) < limit
 }
@@ -187,8 +190,9 @@ func (l *link) fly(b *batch) {
 	if b.ctx == nil || b.ctx.Err() != nil {
 		b.ctx, b.cancel = context.WithCancel(context.Background())
 	}
+	began := b.ops[0].Sent
 	if len(l.flights) == 0 {
-		l.heard = b.ops[0].Sent
+		l.heard = began
 	}
 	l.flights = append(l.flights, b)
 	l.mu.Unlock()
@@ -197,6 +201,7 @@ func (l *link) fly(b *batch) {
 	l.flights = slices.DeleteFunc(l.flights, func(f *batch) bool { return f == b })
 	if b.sent && b.fault == nil {
 		l.heard = time.Now()
+		l.near = l.near || l.heard.Sub(began) < near
 	}
 	l.lone = len(b.ops) == 1 && b.fault == nil
 

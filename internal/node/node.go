@@ -160,7 +160,7 @@ func (n *Node) Close(deadline time.Time) {
 
 func (op *Op) answer(a *Answer) {
 	if op.Sink != nil {
-		op.Sink.Answer(op.Index, a)
+		op.Sink.Answer(int(op.Index), a)
 	}
 }
 

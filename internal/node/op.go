@@ -27,25 +27,26 @@ func (k Kind) vouches() bool { return k <= Fence && k != Repair }
 // claims reports whether this kind can leave something that a release must remove.
 func (k Kind) claims() bool { return k == Acquire || k == Repair || k == Resume }
 
-// Request is the part of an operation that is the same on every node. It does not change once it is submitted.
+// Request is the part of an operation that is the same on every node. Only Moot changes once it is submitted.
 type Request struct {
 	Kind   Kind
 	Shared bool // as a reader
 	Plain  bool // the owner's first attempt, with nothing to replace
-	Key    string
-	Side   string // the queue, counter or spent record
-	Value  Value
+	// Moot is set when no answer can matter any more. A node that is stalled may then skip the operation.
+	Moot  atomic.Bool
+	Key   string
+	Side  string // the queue, counter or spent record
+	Value Value
+	Arg   func(index int) string // nil if the kind has no argument
 
 	TTL     time.Duration // for a Release, how long the key may still exist
 	Life    time.Duration // of the queue entry; 0 for none
-	Keep    time.Time     // a Release leaves the key in place until then
+	Keep    time.Duration // a Release leaves the key in place for so long after Sent
 	Sent    time.Time
 	Timeout time.Duration
 
 	Sink   Sink     // may be nil
 	Waiter Listener // may be nil
-	// Moot is set when no answer can matter any more. A node that is stalled may then skip the operation.
-	Moot atomic.Bool
 }
 
 // Sink receives exactly one answer for each Op, within the request's timeout. It must not block.
@@ -92,15 +93,12 @@ type Detail struct {
 // Op is a request to one node.
 type Op struct {
 	*Request
-	Seat  *Seat // nil where no owner is involved
-	Arg   string
-	Index int // passed to the Sink
+	Seat *Seat // nil where no owner is involved
 	// Answer is the Sink's to keep: the node does not touch it.
 	Answer Answer
+	Index  uint8 // passed to Arg and the Sink
 
 	// The rest belongs to the link that has the op.
-	next     *Op
-	batch    *batch
 	answered bool
 	scripted bool // it must not go as a plain command
 	source   bool // the server lacks the script
@@ -108,7 +106,11 @@ type Op struct {
 	asking   bool // it follows an ASK redirection
 	repeated bool // an earlier copy may have run
 	redone   uint8
+	next     *Op
+	batch    *batch
 }
+
+func (op *Op) keepLeft() time.Duration { return max(op.Keep-time.Since(op.Sent), 0) }
 
 func (op *Op) deadline() time.Time { return op.Sent.Add(op.Timeout) }
 

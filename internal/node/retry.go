@@ -53,7 +53,7 @@ func (n *Node) flushRetries() {
 		if left := op.TTL - now.Sub(op.Sent); left > 0 {
 			n.route(op.Key).submit(&Op{Seat: op.Seat, Request: &Request{
 				Kind: Release, Shared: op.Shared, Key: op.Key, Side: op.Side, Value: op.Value,
-				TTL: left, Keep: op.Keep, Sent: now, Timeout: op.Timeout,
+				TTL: left, Keep: op.keepLeft(), Sent: now, Timeout: op.Timeout,
 			}}, false)
 		}
 	}

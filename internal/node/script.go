@@ -40,7 +40,7 @@ func (c *scriptCall) add(r *result) {
 	op := r.op
 	c.marker = c.marker || op.Kind.vouches()
 	c.source = c.source || op.source
-	if op.Kind == Release && !op.scripted && !op.Shared && op.Keep.IsZero() && !op.Seat.is(seatQueued) {
+	if op.Kind == Release && !op.scripted && !op.Shared && op.Keep == 0 && !op.Seat.is(seatQueued) {
 		c.plain = append(c.plain, r)
 	} else {
 		c.others = append(c.others, r)
@@ -48,6 +48,13 @@ func (c *scriptCall) add(r *result) {
 }
 
 func (c *scriptCall) len() int { return len(c.plain) + len(c.others) }
+
+func (c *scriptCall) at(i int) *result {
+	if i < len(c.plain) {
+		return c.plain[i]
+	}
+	return c.others[i-len(c.plain)]
+}
 
 func (c *scriptCall) build(ctx context.Context, n *Node) *redis.Cmd {
 	keys, mode := 2*c.len(), "s"
@@ -65,10 +72,10 @@ func (c *scriptCall) build(ctx context.Context, n *Node) *redis.Cmd {
 	} else {
 		args = append(args, "evalsha", scriptHash, keys)
 	}
-	for _, part := range [][]*result{c.plain, c.others} {
-		for _, r := range part {
-			args = append(args, r.op.Key, r.op.side())
-		}
+	args = args[:3+2*c.len()]
+	for i := range c.len() {
+		op := c.at(i).op
+		args[3+i], args[3+c.len()+i] = op.Key, op.side()
 	}
 	if n.markerKey != "" {
 		args = append(args, n.markerKey)
@@ -101,26 +108,35 @@ func (op *Op) appendArgs(args []any) []any {
 		}
 		return append(args, name, value, millis(op.TTL), millis(op.Life))
 	case Release:
-		return append(args, name, value, millis(max(time.Until(op.Keep), 0)), "")
+		return append(args, name, value, millis(op.keepLeft()), "")
+	case Renew, Inspect:
+		return append(args, name, value, millis(op.TTL), "")
 	default:
-		return append(args, name, value, millis(op.TTL), op.Arg)
+		return append(args, name, value, millis(op.TTL), op.Arg(int(op.Index)))
 	}
 }
 
 // millis rounds up, so that a key never ends before the validity that was computed for it.
 func millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
 
-// reply returns the marker, if one was asked for, and a result for each op.
-func (c *scriptCall) reply() (marker string, results []any, err error) {
-	results, err = c.cmd.Slice()
-	if err != nil {
-		return "", nil, err
+// decode fills in the results, and returns the marker if one was asked for.
+func (c *scriptCall) decode() (marker string, err error) {
+	reply, err := c.cmd.Slice()
+	done := len(c.plain) * int(field[int64](reply, 1))
+	if err == nil && len(reply) != 2+c.len()-done {
+		err = errReply
 	}
-	if len(results) != 1+c.len() {
-		return "", nil, errReply
+	for i := range c.len() {
+		switch r := c.at(i); {
+		case err != nil:
+			r.err = err
+		case i < done:
+			r.Verdict = Yes
+		default:
+			r.decode(reply[2+i-done])
+		}
 	}
-	marker, _ = results[0].(string)
-	return marker, results[1:], nil
+	return field[string](reply, 0), err
 }
 
 // decode reads one op's result.

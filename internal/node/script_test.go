@@ -220,7 +220,7 @@ func TestAKeptKeyIgnoresItsFormerHolder(t *testing.T) {
 		a := b.owner(1)
 		a.do(node.Acquire, 1, node.Yes)
 		release := a.op(node.Release, 1, "job")
-		release.Keep = time.Now().Add(30 * time.Second)
+		release.Keep = 30 * time.Second
 		require.Equal(b, node.Yes, a.run(release))
 		a.do(node.Renew, 1, node.No)
 		a.do(node.Release, 1, node.No)
@@ -233,7 +233,7 @@ func TestAForcedUnlockSparesAnotherHolder(t *testing.T) {
 	a := b.owner(2)
 	a.do(node.Acquire, 1, node.Yes)
 	force := a.op(node.Force, 1, "job")
-	force.Arg = string(b.owner(1).value)
+	force.Arg = func(int) string { return string(b.owner(1).value) }
 	require.Equal(t, node.Yes, a.run(force))
 	a.holds(1)
 }

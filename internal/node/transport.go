@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -20,6 +21,16 @@ type Transport interface {
 type clientTransport struct {
 	client redis.UniversalClient
 	addr   string
+	clone  atomic.Pointer[timedClient]
+}
+
+// cloneLife bounds how long a clone misses a hook that is added to the user's client.
+const cloneLife = 10 * time.Millisecond
+
+type timedClient struct {
+	*redis.Client
+	timeout time.Duration
+	made    time.Time
 }
 
 func (t *clientTransport) Addr() string { return t.addr }
@@ -27,10 +38,16 @@ func (t *clientTransport) Addr() string { return t.addr }
 // timed returns a client whose reads and writes end after timeout, as go-redis ignores a context once it is on the
 // socket. The clone shares the user's connections, so it is never closed.
 func (t *clientTransport) timed(timeout time.Duration) redis.UniversalClient {
-	if client, ok := t.client.(*redis.Client); ok {
-		return client.WithTimeout(timeout)
+	client, ok := t.client.(*redis.Client)
+	if !ok {
+		return t.client
 	}
-	return t.client
+	clone := t.clone.Load()
+	if clone == nil || clone.timeout != timeout || time.Since(clone.made) > cloneLife {
+		clone = &timedClient{client.WithTimeout(timeout), timeout, time.Now()}
+		t.clone.Store(clone)
+	}
+	return clone.Client
 }
 
 // bounded reports whether t enforces the timeout given to Exec, so that a caller may run a batch itself.

@@ -64,10 +64,11 @@ func (r *Round) seenOn(holder node.Value) int {
 func (r *Round) Found() *Round {
 	r.mu.Lock()
 	found := newRound(r.backend, judgeHeard(r.nodesWith(node.Yes)), node.Found, r.Timeout)
-	found.Key = r.Key
+	ids := make([]string, len(r.ops))
+	found.Key, found.Arg = r.Key, func(i int) string { return ids[i] }
 	for i := range r.ops {
 		if m := r.ops[i].Answer.Marker; m != nil {
-			found.ops[i].Arg = m.ID
+			ids[i] = m.ID
 		}
 	}
 	r.mu.Unlock()

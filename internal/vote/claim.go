@@ -123,7 +123,8 @@ func (c *Claim) repair(i int, req *node.Request) {
 func (c *Claim) Resume(old node.Value, ttl, timeout time.Duration) *Round {
 	r := c.round(judgeSupport, node.Resume, ttl, timeout)
 	r.Side = c.backend.Nodes()[0].Spent(c.keys.Lock, old)
-	return r.withArg(string(old)).send(false)
+	r.Arg = func(int) string { return string(old) }
+	return r.send(false)
 }
 
 // Fence raises the nodes' counters: to new numbers if floor is 0, and otherwise to at least floor.
@@ -134,14 +135,17 @@ func (c *Claim) Fence(floor int64, timeout time.Duration) *Round {
 	}
 	r := c.round(judge, node.Fence, 0, timeout)
 	r.Side = c.backend.Nodes()[0].Counter(c.keys.Lock)
-	return r.withArg(strconv.FormatInt(floor, 10)).send(false)
+	r.Arg = func(int) string { return strconv.FormatInt(floor, 10) }
+	return r.send(false)
 }
 
 // Release gives up the key and the queue entries on every node, but leaves the key in place until keep. Nodes that do
 // not confirm are asked again for ttl.
 func (c *Claim) Release(keep time.Time, ttl, timeout time.Duration, inline bool) *Round {
 	r := c.round(judgeRelease, node.Release, ttl, timeout)
-	r.Keep = keep
+	if !keep.IsZero() {
+		r.Keep = max(time.Until(keep), 0)
+	}
 	return r.send(inline)
 }
 
@@ -164,13 +168,6 @@ func (c *Claim) Forget() {
 	for i, n := range c.backend.Nodes() {
 		n.Forget(&c.seats[i], c.Value)
 	}
-}
-
-func (r *Round) withArg(arg string) *Round {
-	for i := range r.ops {
-		r.ops[i].Arg = arg
-	}
-	return r
 }
 
 // nodesWith returns the set of nodes that have the verdict v. It needs mu.

@@ -1,6 +1,7 @@
 package vote
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/node"
@@ -30,12 +31,13 @@ func (r *Round) Holder() node.Value {
 // unless nobody has a majority: then any of the keys may be the holder's.
 func (r *Round) Force() *Round {
 	holder := r.Holder()
-	force := newRound(r.backend, judgeAll, node.Force, r.Timeout).withArg(string(holder))
-	force.Key, force.Side = r.Key, r.Side
+	force := newRound(r.backend, judgeAll, node.Force, r.Timeout)
+	victims := slices.Repeat([]node.Value{holder}, len(r.ops))
+	force.Key, force.Side, force.Arg = r.Key, r.Side, func(i int) string { return string(victims[i]) }
 	r.mu.Lock()
 	for i := range r.ops {
 		if a := &r.ops[i].Answer; holder == "" && a.Verdict == node.Yes {
-			force.ops[i].Arg = string(a.Detail.Holder)
+			victims[i] = a.Detail.Holder
 		}
 	}
 	r.mu.Unlock()

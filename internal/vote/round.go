@@ -28,6 +28,7 @@ type Fault struct {
 // Round is one request to every node.
 type Round struct {
 	node.Request
+	decided    sync.WaitGroup
 	backend    Backend
 	claim      *Claim // nil if it has no owner
 	quarantine time.Duration
@@ -36,23 +37,20 @@ type Round struct {
 
 	mu      sync.Mutex
 	ops     []node.Op
-	one     [1]node.Op
 	result  Result
 	direct  bool          // decided by a reply, not by a message or a timeout
 	woken   bool          // another attempt is worthwhile
-	repairs *node.Request // what to send to each node that says no
+	unseen  bool          // a change came before changed was made
 	changed chan struct{} // made by the first call of Changed
-	unseen  bool          // a change came before that
+	repairs *node.Request // what to send to each node that says no
 }
 
 func newRound(b Backend, judge func(*Round) Result, kind node.Kind, timeout time.Duration) *Round {
-	r := &Round{backend: b, judge: judge}
+	r := &Round{backend: b, judge: judge, ops: make([]node.Op, len(b.Nodes()))}
 	r.Kind, r.Timeout, r.Sink = kind, timeout, r
-	if r.ops = r.one[:]; len(b.Nodes()) > 1 {
-		r.ops = make([]node.Op, len(b.Nodes()))
-	}
+	r.decided.Add(1)
 	for i := range r.ops {
-		r.ops[i].Request, r.ops[i].Index = &r.Request, i
+		r.ops[i].Request, r.ops[i].Index = &r.Request, uint8(i)
 	}
 	return r
 }
@@ -93,6 +91,7 @@ func (r *Round) record(i int, a *node.Answer, reply bool) {
 	}
 	if decided {
 		r.Moot.Store(true)
+		r.decided.Done()
 		if r.then != nil {
 			r.then(r)
 		}
@@ -129,12 +128,8 @@ func (r *Round) Result() Result {
 
 // Wait returns the result. Every round is decided within its timeout.
 func (r *Round) Wait() Result {
-	for {
-		if result := r.Result(); result != Undecided {
-			return result
-		}
-		<-r.Changed()
-	}
+	r.decided.Wait()
+	return r.Result()
 }
 
 // Faults says why votes are missing, and whether so many of the causes are incurable that trying again is useless.

@@ -1,12 +1,13 @@
 -- The files of this folder are joined into one script, which runs one batch of operations. One script means that a
 -- missing script fails all of them or none.
 --
--- KEYS: a lock key and a side key for each operation, then the marker on a quorum node. The side key is the queue,
---       fence counter or spent record; it repeats the lock key where there is none.
+-- KEYS: each operation's lock key, then each one's side key, then the marker on a quorum node. The side key is the
+--       queue, fence counter or spent record; it repeats the lock key where there is none.
 -- ARGV: 1 the sender's channel; 2 the mode; 3 the number of plain releases, which come first and have one argument,
 --       their value. Each other operation has four: its name, its value, a time in ms, and an argument of its own.
 -- Mode: g guarded, v guarded with votes in the batch, c cluster, s standalone.
--- The reply is the marker ('' unless the mode is v), then one result for each operation.
+-- The reply is the marker ('' unless the mode is v), whether all plain releases succeeded at once, and a result for
+-- each of the other operations.
 --
 -- Any operation may run twice, or late. Numbers above 10^14 go through string.format, as '..' rounds them.
 local call, try = redis.call, redis.pcall
@@ -52,30 +53,21 @@ local function guarded(f, a, b, c, d, e)
   return '-' .. (type(result) == 'table' and result.err or tostring(result))
 end
 
-local results = { mode == 'v' and guarded(marker) or '' }
+local count = math.floor(#KEYS / 2)
 
 -- The common case in three commands: releases of keys that nobody waits for.
-local finished = #ARGV == 3 + plain
-if plain > 0 then
-  local locks, queues = {}, {}
+local simple = plain == 0 or call('EXISTS', unpack(KEYS, count + 1, count + plain)) == 0
+if simple and plain > 0 then
+  local values, args = call('MGET', unpack(KEYS, 1, plain)), ARGV
   for i = 1, plain do
-    locks[i], queues[i] = KEYS[2 * i - 1], KEYS[2 * i]
-  end
-  local simple = call('EXISTS', unpack(queues)) == 0
-  if simple then
-    local values = call('MGET', unpack(locks))
-    for i = 1, plain do
-      simple = simple and values[i] == ARGV[3 + i]
-    end
+    simple = simple and values[i] == args[3 + i]
   end
   if simple then
-    call('DEL', unpack(locks))
-    for i = 1, plain do
-      results[1 + i] = 1
-    end
+    call('DEL', unpack(KEYS, 1, plain))
   end
-  finished = finished and simple
 end
-if finished then
+
+local results = { mode == 'v' and guarded(marker) or '', simple and 1 or 0 }
+if simple and plain == count then
   return results
 end

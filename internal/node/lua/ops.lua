@@ -158,15 +158,13 @@ function ops.found(_, _, _, _, id)
   return 1
 end
 
-local function run(i, op, value, ms, argument)
-  local key, side = KEYS[2 * i - 1], KEYS[2 * i]
-  results[1 + i] = guarded(op, key, side ~= key and side or nil, value, ms, argument)
-end
-
-for i = #results, plain do
-  run(i, ops.release, ARGV[3 + i], 0)
-end
-for at = 4 + plain, #ARGV, 4 do
-  run(#results, ops[ARGV[at]], ARGV[at + 1], tonumber(ARGV[at + 2]), ARGV[at + 3])
+for i = simple and plain + 1 or 1, count do
+  local key, side, at = KEYS[i], KEYS[count + i], 4 * i - 3 * plain
+  side = side ~= key and side or nil
+  if i <= plain then
+    results[#results + 1] = guarded(ops.release, key, side, ARGV[3 + i], 0)
+  else
+    results[#results + 1] = guarded(ops[ARGV[at]], key, side, ARGV[at + 1], tonumber(ARGV[at + 2]), ARGV[at + 3])
+  end
 end
 return results
