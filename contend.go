@@ -12,6 +12,10 @@ import (
 // yieldAfter is how often TryLock repeats a split vote in which an earlier caller also has a share.
 const yieldAfter = 3
 
+// quietFrom is the step of the backoff at which a waiter starts if it can expect a message: early polls would add
+// nothing but load.
+const quietFrom = 3
+
 // contender competes for one name in Redis.
 type contender struct {
 	call
@@ -20,6 +24,8 @@ type contender struct {
 	round  *vote.Round
 	life   time.Duration // of its queue entries; 0 if it does not queue
 	reason error         // why it has not won yet
+	step   int           // of the backoff
+	splits int           // attempts that ended with a partial grant
 }
 
 func (c *call) newTry(name string) *contender {
@@ -142,16 +148,16 @@ func (t *contender) finish() (*hold, error) {
 
 // contend makes attempts until one wins, and calls refused after each that does not.
 func (t *contender) contend(refused func(reason error)) (h *hold, err error) {
-	for attempt, splits := 0, 0; h == nil && err == nil; attempt++ {
+	for ; h == nil && err == nil; t.step++ {
 		if err = t.ctx.Err(); err != nil {
 			err = gaveUp(t.reason, err)
 			break
 		}
-		delay := min(max(t.cfg.Backoff(attempt), time.Millisecond), config.MaxDuration)
 		// The entry must last through this vote, the delay, and the next attempt's way to the node.
+		delay := t.delay()
 		t.life = delay + 2*t.timeout()
-		t.send(attempt == 0 && t.ctx.Done() == nil)
-		h, err = t.follow(delay, &splits, refused)
+		t.send(t.step == 0 && t.ctx.Done() == nil)
+		h, err = t.follow(delay, refused)
 	}
 	if err != nil {
 		t.withdraw()
@@ -159,54 +165,62 @@ func (t *contender) contend(refused func(reason error)) (h *hold, err error) {
 	return h, err
 }
 
+func (t *contender) delay() time.Duration {
+	return min(max(t.cfg.Backoff(t.step), time.Millisecond), config.MaxDuration)
+}
+
 // follow waits on one attempt. It returns nil, nil when the next one is due.
-func (t *contender) follow(delay time.Duration, splits *int, refused func(reason error)) (*hold, error) {
-	var due time.Time // zero until the vote has ended: on a slow link, an earlier start would never let one finish
-	var took time.Duration
+func (t *contender) follow(delay time.Duration, refused func(reason error)) (*hold, error) {
+	var ended, due time.Time // zero until the vote has ended: on a slow link, an earlier start would never let one finish
 	var timer <-chan time.Time
-	partial := false
-	for {
+	for partial := false; ; {
 		s := t.round.Standing()
-		switch s.Result {
-		case vote.Undecided:
-		case vote.Granted, vote.Founding:
+		if s.Result == vote.Granted || s.Result == vote.Founding {
 			return t.accept(s)
-		case vote.Unavailable:
-			// It could not win even a free lock. Keeping its place would block those who can.
+		}
+		if s.Result == vote.Unavailable || s.Result == vote.Refused && ended.IsZero() {
 			if t.failure(s) {
 				return nil, t.reason
 			}
 			refused(t.reason)
+			ended = time.Now()
+			due = ended.Add(t.pause(s, delay))
+		}
+		if s.Result == vote.Unavailable {
+			// It could not win even a free lock. Keeping its place would block those who can.
 			t.withdraw()
 			err := t.locker.sleep(t.ctx, t.reason, delay)
 			t.ticket = time.Now()
 			return nil, err
-		case vote.Refused:
-			now := time.Now()
-			if due.IsZero() {
-				if t.failure(s) {
-					return nil, t.reason
-				}
-				refused(t.reason)
-				if due, took = now.Add(delay), now.Sub(t.round.Sent); s.Expiry >= 0 {
-					due = now.Add(min(delay, s.Expiry+time.Millisecond))
-				}
-			}
+		}
+		if s.Result == vote.Refused {
 			if s.Partial && !partial {
 				// The rest of a handover is usually on its way. If not, the next attempt gives these grants back.
-				due = earlier(due, now.Add(took<<min(*splits, 8)+briefly(*splits)))
+				due = earlier(due, time.Now().Add(ended.Sub(t.round.Sent)<<min(t.splits, 8)+briefly(t.splits)))
 				partial = true
-				*splits++
+				t.splits++
 			}
-			if s.Woken || !now.Before(due) {
+			if s.Woken || time.Until(due) <= 0 {
 				return nil, nil
 			}
-			timer = time.After(due.Sub(now))
+			timer = time.After(time.Until(due))
 		}
 		if err := t.locker.wait(t.ctx, t.reason, t.round.Changed(), timer); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// pause is the time from a refusal to the next attempt.
+func (t *contender) pause(s vote.Standing, delay time.Duration) time.Duration {
+	if s.Result == vote.Refused && s.Expects && t.step < quietFrom {
+		t.step = quietFrom
+		delay = min(t.delay(), delay+t.timeout()/2) // within the life of its entry
+	}
+	if s.Expiry >= 0 {
+		return min(delay, s.Expiry+time.Millisecond)
+	}
+	return delay
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -11,7 +11,7 @@ import (
 
 const (
 	maxBatch   = 512     // ops; a script's MGET must fit on Lua's stack
-	maxFlights = 6       // batches in flight; below the size of go-redis's pipeline pool
+	maxFlights = 10      // batches in flight: the size of go-redis's pipeline pool
 	fewFlights = 2       // the same for a failing server, or a near one, where larger batches gain more than overlap
 	maxBacklog = 1 << 18 // ops waiting to be sent
 
@@ -41,7 +41,7 @@ type link struct {
 	awake   int      // workers on their way to take a batch
 	idle    []*batch // each stands for a parked worker, the latest last
 	spare   *batch   // for a caller that makes its own round trip
-	lone    bool     // the last batch was a single op, and was answered
+	lone    bool     // the last batch was a single op, and no other was in flight; it was answered, by a near server
 	near    bool
 	heard   time.Time
 	shedAt  int
@@ -203,7 +203,7 @@ func (l *link) fly(b *batch) {
 		l.heard = time.Now()
 		l.near = l.near || l.heard.Sub(began) < near
 	}
-	l.lone = len(b.ops) == 1 && b.fault == nil
+	l.lone = len(b.ops) == 1 && b.fault == nil && l.near && len(l.flights) == 0
 
 	var redo opList
 	for i, op := range b.ops {

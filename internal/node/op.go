@@ -86,6 +86,7 @@ type Detail struct {
 	Addr             string        // with Unknown
 	Left             time.Duration // of the key; negative if it has no expiry or is missing
 	Holder           Value         // who has the key: a token in a refusal, an identity from Inspect
+	Heard            bool          // with a refusal: the server sees the subscription that a grant would go to
 	Fence            int64
 	Readers, Waiters int
 }

@@ -164,6 +164,7 @@ func (r *result) decode(reply any) {
 		r.Detail.Readers, r.Detail.Waiters = int(field[int64](fields, 3)), int(field[int64](fields, 4))
 	default:
 		r.heard = hearing(field[int64](fields, 3))
+		r.Detail.Heard = r.heard == heard
 	}
 }
 

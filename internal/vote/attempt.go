@@ -18,6 +18,7 @@ type Standing struct {
 	Expiry   time.Duration // the least time that a refusing key had left, or negative
 	Settled  bool          // one rival, or those ahead of this one, have enough nodes to keep it out
 	Outdone  bool          // some rival is ahead of this one
+	Expects  bool          // every refusal is by a holder whose release will send a message here
 	Recovers bool          // a majority answered, so that the restart guard is what stands in its way
 }
 
@@ -31,7 +32,7 @@ func (r *Round) Standing() Standing {
 	}
 	b, ahead := r.ballot(), 0
 	s.Partial, s.Held = b.With(node.Yes) > 0, blocks(b.With(node.No), b.Len())
-	s.Recovers = !blocks(b.With(node.Unknown), b.Len())
+	s.Expects, s.Recovers = true, !blocks(b.With(node.Unknown), b.Len())
 	for i := range r.ops {
 		a := &r.ops[i].Answer
 		if a.Verdict != node.No || a.Detail == nil {
@@ -40,6 +41,7 @@ func (r *Round) Standing() Standing {
 		if left := a.Detail.Left; left >= 0 && (s.Expiry < 0 || left < s.Expiry) {
 			s.Expiry = left
 		}
+		s.Expects = s.Expects && a.Detail.Heard && a.Detail.Holder.Ours()
 		if rival := a.Detail.Holder; !rival.Ours() || rival.Before(r.Value) {
 			ahead++
 		}
