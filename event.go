@@ -7,7 +7,7 @@ import (
 
 // Observer receives a Locker's events, for metrics, traces and logs.
 //
-// Events arrive one at a time and in order, on a goroutine of their own and a little after they happened, so a slow
+// Each Locker's events arrive one at a time and in order, on a goroutine of their own and a little after they happened, so a slow
 // Observer delays no lock. If it falls 65,536 events behind, later ones are dropped and counted.
 type Observer interface {
 	// Observe handles e. ctx is that of the call which caused it, if there was one, and may have ended.
@@ -30,7 +30,7 @@ const (
 	EventAcquired EventKind = "acquired"
 	// EventRefused: Lock, TryLock or Resume failed with Err. Duration is how long the call took.
 	EventRefused EventKind = "refused"
-	// EventWaited: Lock had to wait, for Duration. It comes just before that call's EventAcquired or EventRefused.
+	// EventWaited: Lock had to wait, and took Duration in all. It comes just before its EventAcquired or EventRefused.
 	EventWaited EventKind = "waited"
 	// EventRenewed: a renewal ended after Duration. Err is set if it failed and can be tried again.
 	EventRenewed EventKind = "renewed"

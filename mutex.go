@@ -136,7 +136,7 @@ func (m *mutex) lock(ctx context.Context, wait bool) (*Lease, error) {
 //
 // Once fn has run, Do returns its error, joined with [ErrLost] if the lease was lost before fn returned. A release that
 // Redis does not confirm goes to the [Observer] only, so that finished work is not retried because of it. If fn detaches
-// the lease, it is not unlocked.
+// the lease, it is not unlocked. If fn takes other locks, an ErrLocked or ErrUnavailable from Do may be its own.
 func Do(ctx context.Context, m Mutex, fn func(context.Context) error) (err error) {
 	if m == nil || fn == nil {
 		return invalidf("Do needs a mutex and a function")

@@ -143,6 +143,7 @@ func (q *events) flush(deadline time.Time) {
 func logEvent(ctx context.Context, logger *slog.Logger, e Event) {
 	level := slog.LevelDebug
 	switch {
+	case errors.Is(e.Err, context.Canceled): // the caller's own doing
 	case e.Kind == EventNodeRecovered:
 		level = slog.LevelInfo
 	case errors.Is(e.Err, ErrLost), errors.Is(e.Err, ErrUnavailable) && e.Kind != EventWaited, e.Kind == EventNodeFault, e.Kind == EventDropped:

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"strconv"
 	"strings"
 	"sync"
@@ -8,6 +10,9 @@ import (
 
 // reserved follows the prefix in every key and channel that is not a lock. Names that start with it are moved aside.
 const reserved = "__quorlock__:"
+
+// longName is the length above which a queue's key has a digest of the name, so that a release does not send it twice.
+const longName = 256
 
 // Keyspace names the keys and channels of one Locker.
 type Keyspace struct {
@@ -27,7 +32,12 @@ func (s Keyspace) Keys(name string) Keys {
 }
 
 func (s Keyspace) keysOf(lock string) Keys {
-	return Keys{Lock: lock, Queue: s.beside(lock, "queue:", strings.TrimPrefix(lock, s.Prefix))}
+	kind, name := "queue:", strings.TrimPrefix(lock, s.Prefix)
+	if len(name) > longName {
+		sum := sha256.Sum256([]byte(name))
+		kind, name = "queue#", hex.EncodeToString(sum[:])
+	}
+	return Keys{Lock: lock, Queue: s.beside(lock, kind, name)}
 }
 
 // Counter returns the key of the fence counter that serves lock.
