@@ -12,6 +12,12 @@ lint:
 	go vet ./...
 	$(GOLANGCI_LINT) run
 
+sim: ## QUORLOCK_SIM_SEED replays one schedule
+	QUORLOCK_SIM_SCHEDULES=10000 go test -count 1 -v -run TestSimulationIsSafeAndLive ./redlock
+
+torture: ## QUORLOCK_TORTURE_SEED repeats its faults
+	QUORLOCK_TORTURE=20m go test -count 1 -v -timeout 30m -run TestTortureLeavesOneHolder ./redlock
+
 bench: ## rewrites the tables and charts of docs/benchmarks.md
 	go test -run '^$$' -bench 'Load|Lone|Latency|Frozen|Contended|Sizes|Held|Names' -timeout 1h . | tee bench.out
 	go test -run '^$$' -bench 'Calls|Readers|Sets|Run' -benchtime 300ms -count 3 -p 1 . ./cmd/quorlock | tee -a bench.out

@@ -76,8 +76,12 @@ func (c *call) takeAll(grips []grip, wait bool) error {
 		for i := next; i < len(grips); i++ {
 			grips[i] = grip{lease: grips[i].lease}
 		}
-		switch {
-		case wait && c.ctx.Err() == nil && (errors.Is(err, ErrLocked) || errors.Is(err, ErrUnavailable)):
+		switch waits := wait && (errors.Is(err, ErrLocked) || errors.Is(err, ErrUnavailable)); {
+		case waits && c.ctx.Err() != nil:
+			if !errors.Is(err, c.ctx.Err()) {
+				err = gaveUp(err, c.ctx.Err())
+			}
+		case waits:
 			if err = c.take(&grips[next], c.names[next], true); err == nil {
 				next++
 			}
@@ -127,15 +131,18 @@ func (c *call) tryAll(grips []grip, names []string) (failed int, err error) {
 
 // freshen renews the names that were held during a wait for others, so that the lease starts with a full TTL.
 func (c *call) freshen(grips []grip) error {
-	var renewals []<-chan error
+	renewals := map[*hold]<-chan error{}
 	for i := range grips {
 		if g := &grips[i]; g.parent == nil && time.Until(g.hold.until()) < g.hold.fullEnough() {
-			renewals = append(renewals, g.hold.extend(0))
+			renewals[g.hold] = g.hold.extend(0)
 		}
 	}
-	for _, done := range renewals {
+	for h, done := range renewals {
 		select {
-		case <-done: // a failure leaves a valid lease, or one that does not open
+		case err := <-done:
+			if err != nil {
+				h.end(errExpired) // the lease does not open, and the call starts again
+			}
 		case <-c.ctx.Done():
 			return gaveUp(errNoAnswer, c.ctx.Err())
 		}
@@ -152,6 +159,7 @@ func (c *call) giveBack(grips []grip, confirm bool) {
 		}
 	}
 	for _, r := range releases {
+		c.locker.events.ended(c.ctx, EventReleased, r.hold, r.since, nil) // a nested grip may have been the last
 		if confirm && r.round != nil {
 			_, _ = c.locker.await(c.ctx, r.round)
 		}

@@ -21,7 +21,8 @@ type fence struct {
 //
 //	UPDATE accounts SET balance = $1, fence = $2 WHERE id = $3 AND fence <= $2
 //
-// It returns the lease's error if that has ended, and [ErrInvalid] on a read lease.
+// It returns the lease's error if that has ended, and [ErrInvalid] on a read lease or on a set of which only some
+// names are nested in another lease.
 func (l *Lease) Fence(ctx context.Context) (int64, error) {
 	if l.mutex.shared {
 		return 0, invalidf("a read lease has no fence")
@@ -30,6 +31,10 @@ func (l *Lease) Fence(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	owner := l.outermost()
+	if owner == nil {
+		// The outer number is not valid for the other names, and a higher one would shut the outer lease out.
+		return 0, invalidf("a set that is only partly inside another lease has no fence: lock the whole set first")
+	}
 	owner.mu.Lock()
 	if owner.fence == nil {
 		owner.fence = &fence{busy: make(chan struct{}, 1)}
@@ -45,15 +50,15 @@ func (l *Lease) Fence(ctx context.Context) (int64, error) {
 	return number, err
 }
 
-// outermost returns the outermost lease that has all of l's names.
+// outermost returns the lease that has all of l's names from Redis, or nil if there is no one such lease.
 func (l *Lease) outermost() *Lease {
-	first := l.grips[0].parent
+	owner := l.grips[0].root().lease
 	for i := range l.grips {
-		if parent := l.grips[i].parent; parent == nil || parent.lease != first.lease {
-			return l
+		if l.grips[i].root().lease != owner {
+			return nil
 		}
 	}
-	return first.lease.outermost()
+	return owner
 }
 
 func (f *fence) get(ctx context.Context, owner *Lease) (int64, error) {
@@ -72,7 +77,7 @@ func (f *fence) get(ctx context.Context, owner *Lease) (int64, error) {
 	}
 	var holds []*hold
 	for i := range owner.grips {
-		if g := &owner.grips[i]; g.inUse() {
+		if g := &owner.grips[i]; g.parent == nil && g.inUse() {
 			holds = append(holds, g.hold)
 		}
 	}
@@ -98,6 +103,9 @@ func (l *Locker) raise(ctx context.Context, holds []*hold, floor int64) (highest
 	for i, h := range holds {
 		r, err := l.persist(ctx, rounds[i], func() *vote.Round { return h.claim.Fence(floor, h.timeout()) }, errRemoved)
 		if errors.Is(err, ErrLost) {
+			if errors.Is(h.cause(), ErrReleased) {
+				continue // unlocked meanwhile, so no lease needs its number
+			}
 			h.end(err)
 		}
 		if err != nil {

@@ -226,6 +226,8 @@ func (h *hold) renewed(r *vote.Round, life, newTTL time.Duration) error {
 		return fault
 	case result == vote.Refused:
 		h.end(errRemoved)
+	case time.Now().Before(h.until()): // only Close stops the watch of a hold that is valid and not over
+		h.Ended(watchdog.ErrClosed)
 	default:
 		h.Ended(watchdog.ErrExpired)
 	}

@@ -106,6 +106,12 @@ func (l *Lease) Err() error {
 			// Another goroutine may be half way through ending the hold.
 			l.end(h.cause())
 		}
+		// An outer lease ends first, and its context may have told the caller already.
+		for p := l.grips[i].parent; p != nil; p = p.parent {
+			if err := p.lease.cause(); err != nil && !errors.Is(err, ErrReleased) {
+				l.end(err)
+			}
+		}
 	}
 	return l.cause()
 }
@@ -149,9 +155,16 @@ func (l *Lease) endAt(err error, now bool) {
 	}
 	l.mu.Unlock()
 
+	if lost {
+		l.loseAll(err)
+	}
+}
+
+// loseAll ends every hold that the lease took itself: losing one name loses all.
+func (l *Lease) loseAll(err error) {
 	for i := range l.grips {
-		if g := &l.grips[i]; lost && g.parent == nil {
-			g.hold.end(err) // losing one name loses all
+		if g := &l.grips[i]; g.parent == nil {
+			g.hold.end(err)
 		}
 	}
 }
@@ -169,6 +182,9 @@ func (l *Lease) Unlock(ctx context.Context) error {
 		l.setLoss(errExpired)
 	}
 	l.end(ErrReleased)
+	if lost := l.lost(); lost != nil {
+		l.loseAll(lost) // whoever ended the lease may not have got this far, and nothing lost may be passed on
+	}
 
 	var one [1]release
 	releases := one[:0]
@@ -215,6 +231,9 @@ func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
 		if err := l.grips[i].hold.checkTTL(ttl); err != nil {
 			return err
 		}
+		if ttl != 0 {
+			l.mutex.locker.endTurn(l.grips[i].hold) // it will no longer have the next caller's terms
+		}
 	}
 	if err := l.Err(); err != nil {
 		return err
@@ -224,11 +243,7 @@ func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
 	}
 	renewals := make([]<-chan error, len(l.grips))
 	for i := range l.grips {
-		h := l.grips[i].hold
-		if ttl != 0 {
-			h.locker.endTurn(h) // it no longer has the next caller's terms
-		}
-		renewals[i] = h.extend(ttl)
+		renewals[i] = l.grips[i].hold.extend(ttl)
 	}
 	var failure error
 	for _, done := range renewals {

@@ -116,7 +116,8 @@ func (e contract) MembersNestAndShareOneFence() {
 
 	e.unlock(member)
 	wider := e.lockIn(ctx, a.MultiMutex([]string{"c", "d"}))
-	assert.Greater(e, e.fence(wider), e.fence(lease))
+	_, err = wider.Fence(e.ctx)
+	e.isOnly(err, quorlock.ErrInvalid)
 	for _, l := range []*quorlock.Lease{wider, lease, subset} {
 		e.unlock(l)
 	}

@@ -1,6 +1,7 @@
 package quorlock
 
 import (
+	"container/list"
 	"errors"
 	"time"
 )
@@ -12,10 +13,10 @@ type grip struct {
 	hold   *hold
 	parent *grip // nil for the outermost
 
-	done     bool          // its lease has let go
-	children int           // those that are not done, or have children themselves
-	readers  bool          // the children are readers
-	vacant   chan struct{} // wakes one waiting child; made by the first to wait
+	done     bool       // its lease has let go
+	children int        // those that are not done, or have children themselves
+	readers  bool       // the children are readers
+	waiting  *list.List // of sibling; made by the first to wait
 }
 
 // nest makes g a child of the grip on name that the context owns. It returns false if there is none.
@@ -28,19 +29,20 @@ func (c *call) nest(g *grip, name string, wait bool) (bool, error) {
 		if err := c.ctx.Err(); err != nil {
 			return false, gaveUp(ErrLocked, err)
 		}
-		adopted, vacant := parent.adopt(g)
-		switch {
-		case adopted:
-			return true, nil
-		case vacant == nil: // it has just ended
-		case !wait:
-			return false, errSibling
-		default:
+		switch place, err := parent.adopt(g, wait); {
+		case err != nil:
+			return false, err
+		case place != nil:
 			c.waited = true
-			if err := c.awaitSibling(parent, vacant); err != nil {
-				return false, err
+			c.awaitSiblings(parent, place)
+			if g.parent == nil && c.ctx.Err() != nil && parent.lease.Err() == nil {
+				return false, gaveUp(errSibling, c.ctx.Err())
 			}
 		}
+		if g.parent != nil {
+			return true, nil
+		}
+		// The parent has ended. The next turn finds out how.
 	}
 }
 
@@ -64,43 +66,63 @@ func (c *call) owned(name string) (*grip, error) {
 	return nil, nil
 }
 
-func (c *call) awaitSibling(parent *grip, vacant chan struct{}) error {
-	select {
-	case <-vacant:
-		if c.ctx.Err() == nil {
-			return nil
-		}
-		signal(vacant)
-	case <-parent.lease.Done():
-		return nil
-	case <-c.ctx.Done():
-	}
-	if _, err := c.owned(parent.hold.name); err != nil {
-		return err
-	}
-	return gaveUp(errSibling, c.ctx.Err())
+// sibling is a grip that waits to become a child.
+type sibling struct {
+	grip    *grip
+	adopted chan struct{}
 }
 
-// adopt makes child a child of g. If siblings are in the way, it returns the channel to wait on.
-func (g *grip) adopt(child *grip) (adopted bool, vacant chan struct{}) {
-	h, shared := g.hold, child.lease.mutex.shared
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if g.done || h.err != nil {
-		return false, nil
+// awaitSiblings waits in parent's list, and leaves it. An adoption at the last moment stands.
+func (c *call) awaitSiblings(parent *grip, place *list.Element) {
+	select {
+	case <-place.Value.(sibling).adopted:
+	case <-parent.lease.Done():
+	case <-c.ctx.Done():
 	}
+	parent.hold.mu.Lock()
+	defer parent.hold.mu.Unlock()
+	parent.waiting.Remove(place)
+}
+
+// adopt makes child a child of g, unless g has ended. If siblings are in the way, it returns child's place in the list.
+func (g *grip) adopt(child *grip, wait bool) (*list.Element, error) {
+	g.hold.mu.Lock()
+	defer g.hold.mu.Unlock()
+	switch {
+	case g.done || g.hold.err != nil || g.admit(child):
+		return nil, nil
+	case !wait:
+		return nil, errSibling
+	case g.waiting == nil:
+		g.waiting = list.New()
+	}
+	return g.waiting.PushBack(sibling{child, make(chan struct{})}), nil
+}
+
+func (g *grip) admit(child *grip) bool {
+	shared := child.lease.mutex.shared
 	if g.children > 0 && (!shared || !g.readers) {
-		if g.vacant == nil {
-			g.vacant = make(chan struct{}, 1)
-		}
-		return false, g.vacant
+		return false
 	}
 	g.children++
-	if g.readers = shared; shared {
-		signal(g.vacant) // the next in line may be a reader too
+	g.readers = shared
+	child.hold, child.parent = g.hold, g
+	return true
+}
+
+// admitWaiting adopts the first waiting sibling, and with a reader all other readers.
+func (g *grip) admitWaiting() {
+	if g.waiting == nil || g.done {
+		return
 	}
-	child.hold, child.parent = h, g
-	return true, nil
+	for place := g.waiting.Front(); place != nil && (g.children == 0 || g.readers); {
+		s, next := place.Value.(sibling), place.Next()
+		if g.admit(s.grip) {
+			g.waiting.Remove(place)
+			close(s.adopted)
+		}
+		place = next
+	}
 }
 
 // open lets the hold end g's lease. It returns false if the hold is over.
@@ -128,6 +150,13 @@ func (g *grip) retract() {
 	}
 }
 
+func (g *grip) root() *grip {
+	for g.parent != nil {
+		g = g.parent
+	}
+	return g
+}
+
 // inUse reports whether g, or a lease nested in it, still has its hold.
 func (g *grip) inUse() bool {
 	g.hold.mu.Lock()
@@ -144,7 +173,7 @@ func (g *grip) letGo(inline bool) release {
 	for g.done && g.children == 0 && g.parent != nil {
 		g = g.parent
 		if g.children--; g.children == 0 {
-			signal(g.vacant)
+			g.admitWaiting()
 		}
 	}
 	last := g.done && g.children == 0
@@ -153,11 +182,4 @@ func (g *grip) letGo(inline bool) release {
 		return release{}
 	}
 	return h.release(inline)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

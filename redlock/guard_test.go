@@ -185,7 +185,7 @@ func TestARunningLockerIsNotFooledWhenEveryNodeRestartsAtOnce(t *testing.T) {
 	lock(t, a.Mutex("job"))
 	rig.Eventually(t, "B to hear every node", func() bool {
 		lease := lock(t, b.Mutex("other"))
-		defer lease.Unlock(t.Context())
+		defer func() { _ = lease.Unlock(t.Context()) }()
 		time.Sleep(100 * time.Millisecond)
 		return fleet.Copies("other") == 3
 	})

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -242,15 +241,14 @@ func BenchmarkRun(b *testing.B) {
 		for b.Loop() {
 			run()
 		}
-		b.ReportMetric(float64(b.Elapsed())/float64(time.Millisecond)/float64(b.N), "ms/op")
 	}
-	b.Run("true", func(b *testing.B) { measure(b, cliFor(b), "true") })
+	b.Run("start-to-exit/true_alone", func(b *testing.B) { measure(b, cliFor(b), "true") })
 	for _, setup := range []struct {
 		name  string
 		nodes int
 		fault func(rig.Node)
 	}{{"1-node", 1, nil}, {"5-nodes", 5, nil}, {"5-nodes-1-down", 5, rig.Node.Kill}, {"5-nodes-1-frozen", 5, rig.Node.Freeze}} {
-		b.Run(setup.name, func(b *testing.B) {
+		b.Run("start-to-exit/"+setup.name, func(b *testing.B) {
 			fleet := rig.Real(b, setup.nodes)
 			if setup.fault != nil {
 				setup.fault(fleet.Nodes[0])

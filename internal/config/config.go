@@ -15,7 +15,7 @@ const (
 	MaxDuration = 100_000 * time.Hour
 )
 
-// Forever, as MaxWait, waits until the context ends.
+// Forever is the MaxWait that waits until the context ends.
 const Forever time.Duration = -1
 
 // fixedDrift covers the millisecond precision of expiry in Redis.

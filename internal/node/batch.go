@@ -75,7 +75,7 @@ func (b *batch) encode() (timeout time.Duration, vouches bool) {
 		if !b.admit(r, plain) {
 			continue
 		}
-		timeout, vouches = max(timeout, op.Timeout), vouches || op.Kind.vouches()
+		timeout, vouches = max(timeout, n.patience(op)), vouches || op.Kind.vouches()
 		switch {
 		case plain:
 			r.set = redis.NewCmd(b.ctx, "set", op.Key, string(op.Value), "nx", "px", millis(op.TTL))
@@ -100,6 +100,14 @@ func (b *batch) encode() (timeout time.Duration, vouches bool) {
 		b.cmds = append(b.cmds, b.shared.build(b.ctx, n))
 	}
 	return timeout, vouches
+}
+
+// patience is how long a reply to op is read for. After Close it ends with the op, so that no worker stays behind.
+func (n *Node) patience(op *Op) time.Duration {
+	if n.closed.Load() {
+		return max(time.Until(op.deadline()), time.Millisecond)
+	}
+	return op.Timeout
 }
 
 // admit reports whether r's op is still worth sending, and answers it if not.

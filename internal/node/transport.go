@@ -61,7 +61,7 @@ func bounded(t Transport) bool {
 
 func (t *clientTransport) Exec(ctx context.Context, timeout time.Duration, cmds []redis.Cmder) {
 	pipe := t.timed(timeout).Pipeline()
-	_ = pipe.Process(ctx, once{cmds[0]})
+	_ = pipe.Process(ctx, once{cmds[0].(*redis.Cmd)})
 	_ = pipe.BatchProcess(ctx, cmds[1:]...)
 	if _, err := pipe.Exec(ctx); err != nil && !refused(err) {
 		// A hook can fail a pipeline without touching its commands.
@@ -74,7 +74,7 @@ func (t *clientTransport) Exec(ctx context.Context, timeout time.Duration, cmds 
 }
 
 // once keeps go-redis from sending its pipeline again unseen: a repeated release would look like a lost lock.
-type once struct{ redis.Cmder }
+type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 

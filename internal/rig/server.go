@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -97,7 +98,7 @@ func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.It
 func (s *Server) start() {
 	s.t.Helper()
 	log := filepath.Join(s.dir, "log")
-	args := append(s.args[:len(s.args):len(s.args)], "--port", s.Port(), "--bind", "127.0.0.1", "--dir", s.dir, "--logfile", log)
+	args := slices.Concat(s.args, []string{"--port", s.Port(), "--bind", "127.0.0.1", "--dir", s.dir, "--logfile", log})
 	s.process = exec.Command(s.program, args...)
 	s.process.SysProcAttr = dieWithParent()
 	require.NoError(s.t, s.process.Start())
@@ -199,5 +200,5 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 	}
 }
 
-// Widen, called from TestMain, runs more tests at once than there are CPUs, as they mostly wait. -parallel overrides it.
+// Widen makes TestMain run more tests at once than there are CPUs, as they mostly wait. -parallel overrides it.
 func Widen() { _ = flag.Set("test.parallel", "12") }

@@ -36,7 +36,7 @@ func (plain) Check() error                           { return nil }
 
 var epoch = time.Now()
 
-func ticketed(n time.Duration) node.Value { return node.NewValue(epoch.Add(n*time.Second), "") }
+func ticketed(n int) node.Value { return node.NewValue(epoch.Add(time.Duration(n)*time.Second), "") }
 
 func newClaim(t *testing.T, nodes int) *Claim {
 	var b plain
