@@ -79,3 +79,19 @@ func TestWhichLeasesArePassedOnLocally(t *testing.T) {
 		})
 	}
 }
+
+// At the very instant of expiry the timer and the caller are both due, as they are after a pause.
+func TestErrReadsTheClock(t *testing.T) {
+	for range 200 {
+		synctest.Test(t, func(t *testing.T) {
+			open := make(chan struct{})
+			close(open)
+			lease, err := agreeable(t, open, new(atomic.Int32)).Mutex("job", fixed).Lock(t.Context())
+			require.NoError(t, err)
+			ctx := lease.Context(t.Context())
+			time.Sleep(time.Until(lease.Until()))
+			require.Error(t, ctx.Err())
+			require.ErrorIs(t, lease.Err(), quorlock.ErrLost)
+		})
+	}
+}
