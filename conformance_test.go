@@ -26,7 +26,12 @@ func TestConformance(t *testing.T) {
 		for _, size := range []struct{ nodes, down int }{{1, 0}, {3, 0}, {5, 0}, {5, 2}} {
 			t.Run(fmt.Sprintf("%s-%d-of-%d", kind, size.nodes-size.down, size.nodes), func(t *testing.T) {
 				t.Parallel()
-				deploy := func(t *testing.T) *env { return newEnv(t, start(t, size.nodes).Down(size.down)) }
+				deploy := func(t *testing.T) *env {
+					if kind == "miniredis" {
+						occupy(t, embeddedRoom)
+					}
+					return newEnv(t, start(t, size.nodes).Down(size.down))
+				}
 				runAll(t, func(t *testing.T) contract { return contract{deploy(t)} })
 				runAll(t, func(t *testing.T) underFaults { return underFaults{deploy(t)} })
 			})
@@ -42,6 +47,18 @@ func TestConformance(t *testing.T) {
 			return contract{e}
 		})
 	})
+}
+
+// Tests that wait for a lease's TTL fail if the others take all the CPU. So few of the costly ones run at once: those on
+// miniredis, which makes a Lua interpreter for every script, and those with many busy callers.
+var (
+	embeddedRoom = make(chan struct{}, 4)
+	busyRoom     = make(chan struct{}, 1)
+)
+
+func occupy(t *testing.T, room chan struct{}) {
+	room <- struct{}{}
+	t.Cleanup(func() { <-room })
 }
 
 // runAll runs the methods that S declares itself, each on a deployment of its own.

@@ -104,46 +104,50 @@ func (t *contender) failure(s vote.Standing) (final bool) {
 }
 
 // finish completes a TryLock whose first attempt has been sent.
-func (t *contender) finish() (*hold, error) {
-	var deadline time.Time
-	for tries := 0; ; tries++ {
-		if _, err := t.locker.await(t.ctx, t.round); err != nil {
-			t.withdraw()
-			return nil, err
+func (t *contender) finish() (h *hold, err error) {
+	for tries, began := 0, t.round.Sent; ; tries++ {
+		if _, err = t.locker.await(t.ctx, t.round); err != nil {
+			break
 		}
-		s, again := t.round.Standing(), false
-		if s.Result == vote.Granted || s.Result == vote.Founding {
-			h, err := t.accept(s)
-			if err != nil {
-				t.withdraw()
+		s := t.round.Standing()
+		won := s.Result == vote.Granted || s.Result == vote.Founding
+		if won {
+			if h, err = t.accept(s); h != nil || err != nil {
+				break
 			}
-			if h != nil || err != nil {
-				return h, err
+		}
+		again := won && tries < yieldAfter || !won && !t.failure(s) && t.insists(s, tries, time.Since(began))
+		if !won || !again {
+			// A context that ends here leaves the reason as it is.
+			_, _ = t.locker.await(t.ctx, t.withdraw())
+			if !again {
+				return nil, t.reason
 			}
-			if tries < yieldAfter {
-				t.send(false)
-				continue
+			if err = t.locker.sleep(t.ctx, t.reason, briefly(tries)); err != nil {
+				break
 			}
-		} else if !t.failure(s) {
-			// After a split vote the earliest caller keeps trying, and the others yield to it. A vote that only the
-			// restart guard stopped may have crossed another caller's first use.
-			split := errors.Is(t.reason, ErrLocked) && !s.Settled
-			again = split && !s.Outdone || (split || s.Result == vote.Unavailable && s.Recovers) && tries < yieldAfter
-		}
-		if _, err := t.locker.await(t.ctx, t.withdraw()); errors.Is(err, ErrClosed) {
-			return nil, err
-		}
-		if tries == 0 {
-			deadline = time.Now().Add(t.timeout())
-		}
-		if !again || time.Now().After(deadline) {
-			return nil, t.reason
-		}
-		if err := t.locker.sleep(t.ctx, t.reason, briefly(tries)); err != nil {
-			return nil, err
 		}
 		t.send(false)
 	}
+	if err != nil {
+		t.withdraw()
+	}
+	return h, err
+}
+
+// insists reports whether a TryLock that has failed so often, for so long, tries again.
+func (t *contender) insists(s vote.Standing, tries int, took time.Duration) bool {
+	switch {
+	case !errors.Is(t.reason, ErrLocked):
+		// A vote that only the restart guard stopped may have crossed another caller's first use.
+		return s.Recovers && tries < yieldAfter && took < 2*t.timeout()
+	case s.Settled:
+		return false
+	case s.Outdone:
+		return tries < yieldAfter && took < t.timeout()
+	}
+	// The earliest caller in a split vote outlasts the others, so that somebody wins.
+	return tries < 3*yieldAfter || took < t.timeout()
 }
 
 // contend makes attempts until one wins, and calls refused after each that does not.

@@ -5,6 +5,8 @@ package quorlock_test
 import (
 	"context"
 	"errors"
+	"flag"
+	"runtime/debug"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,6 +32,9 @@ var (
 
 func TestMain(m *testing.M) {
 	rig.Widen()
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+		debug.SetGCPercent(800) // miniredis makes 200 KB of garbage for each script
+	}
 	// go-redis's own probe for a dead server sleeps past Close.
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }
@@ -46,6 +51,12 @@ func newEnv(t *testing.T, fleet *rig.Fleet) *env {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*rig.Patience)
 	t.Cleanup(cancel)
 	return &env{T: t, Fleet: fleet, ctx: ctx}
+}
+
+// busy waits until no other test keeps the CPU busy, and starts the test's time afresh.
+func (e *env) busy() {
+	occupy(e.T, busyRoom)
+	e.ctx = newEnv(e.T, e.Fleet).ctx
 }
 
 // process returns a Locker that has connected and founded the deployment, so that a test's timing is its own.

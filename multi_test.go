@@ -40,6 +40,7 @@ func (e contract) ASetIsAllOrNothing() {
 }
 
 func (e contract) OverlappingSetsNeverDeadlock() {
+	e.busy()
 	var sections [5]section
 	var callers sync.WaitGroup
 	for seed := range uint64(4) {

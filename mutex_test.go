@@ -37,6 +37,7 @@ func (e contract) FirstUseWorksAtOnce() {
 }
 
 func (e contract) GoroutinesSharingAMutexExcludeEachOther() {
+	e.busy()
 	var s section
 	var callers sync.WaitGroup
 	for _, m := range []quorlock.Mutex{e.process().Mutex("job"), e.process().Mutex("job")} {
@@ -133,6 +134,7 @@ func (e contract) ScriptFlushIsSurvived() {
 }
 
 func (e contract) ChurnLeavesNoKey() {
+	e.busy()
 	processes := []*rig.Process{e.process(longTTL), e.process(longTTL)}
 	var callers sync.WaitGroup
 	for seed := range uint64(20) {

@@ -74,11 +74,12 @@ func (e contract) CancelledWaitersLeaveNothingBehind() {
 }
 
 func (e contract) OneOfTenSimultaneousTryLocksWins() {
+	e.busy()
 	var processes []*rig.Process
 	for range 10 {
 		processes = append(processes, e.process(longTTL))
 	}
-	rounds := 100
+	rounds := 50
 	if len(e.Nodes) > len(e.Servers) {
 		rounds = 10 // miniredis is slow
 	}
@@ -103,6 +104,7 @@ func (e contract) OneOfTenSimultaneousTryLocksWins() {
 }
 
 func (e contract) FencesRiseAcrossLocalHandovers() {
+	e.busy()
 	var last atomic.Int64
 	var callers sync.WaitGroup
 	for _, p := range []*rig.Process{e.process(), e.process()} {

@@ -51,6 +51,7 @@ func (e contract) AWaitingWriterBlocksNewReadersButNotNestedOnes() {
 }
 
 func (e contract) NeitherReadersNorWritersStarve() {
+	e.busy()
 	var writers, readers, reads, writes atomic.Int32
 	ctx, stop := context.WithCancel(e.ctx)
 	var callers sync.WaitGroup

@@ -26,6 +26,7 @@ type batch struct {
 	cmds    []redis.Cmder
 	shared  scriptCall
 	own     []*scriptCall // for ops that cannot share a script
+	probe   bool          // the link was failing when it left
 	sent    bool
 	fault   error // why the server did not answer
 }
@@ -46,7 +47,7 @@ type result struct {
 
 // send makes the round trip and fills in the results.
 func (b *batch) send() {
-	b.sent, b.fault = false, nil
+	b.sent, b.fault, b.probe = false, nil, b.link.failing.Load()
 	for _, op := range b.ops {
 		b.results = append(b.results, result{op: op})
 	}
@@ -114,7 +115,7 @@ func (n *Node) patience(op *Op) time.Duration {
 func (b *batch) admit(r *result, plain bool) bool {
 	op := r.op
 	switch {
-	case op.needless() && b.link.failing.Load():
+	case op.needless() && b.probe:
 		r.err = errSkipped
 	case op.Kind == Release && op.Seat != nil && !op.Seat.written():
 		r.Verdict = No
@@ -233,8 +234,8 @@ func (b *batch) recover(r *result) bool {
 	case redis.HasErrorPrefix(err, "NOSCRIPT"):
 		op.source = true
 		return true
-	case hungUp(err) && time.Since(op.Sent) < op.Timeout/8 && !op.needless():
-		// A stale connection fails at once. A slow failure is a server that hangs up on new ones too.
+	case hungUp(err) && (op.repeated || !b.probe) && time.Since(op.Sent) < op.Timeout/4 && !op.needless():
+		// The connection may just have been stale, unless the server was failing already or this has gone on for long.
 		op.repeated = true
 		return true
 	case !op.alone && (redis.IsTryAgainError(err) || redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsPermissionError(err)):

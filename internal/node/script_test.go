@@ -145,8 +145,8 @@ func TestARepairGoesFirstButOverwritesNothing(t *testing.T) {
 	onBothSides(t, func(b *bench) {
 		partial, waiter, holder := b.writer(1), b.writer(2), b.owner(3)
 		partial.do(node.Acquire, 1, node.Yes)
-		waiter.do(node.Acquire, 1, node.No)
 		holder.do(node.Repair, 1, node.No)
+		waiter.do(node.Acquire, 1, node.No)
 		partial.holds(1)
 		partial.do(node.Acquire, 2, node.No)
 		holder.holds(1)
