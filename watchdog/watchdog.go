@@ -8,6 +8,7 @@ import (
 	"container/heap"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -50,14 +51,15 @@ type Dog struct {
 type Watch struct {
 	dog    *Dog
 	target Target
-	until  time.Time
-	due    time.Time // the next renewal, or until
-	index  int       // in dog.watches; -1 once it is over
+	first  time.Time    // the end of the first term
+	moved  atomic.Int64 // how far the end has moved since; read without the lock
+	due    time.Time    // the next renewal, or the end of validity
+	index  int          // in dog.watches; -1 once it is over
 }
 
 // Watch starts to watch target. It returns ErrClosed after Close.
 func (d *Dog) Watch(target Target, term Term) (*Watch, error) {
-	w := &Watch{dog: d, target: target, until: term.Until}
+	w := &Watch{dog: d, target: target, first: term.Until}
 	w.due = w.next(term.RenewAt)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -87,22 +89,20 @@ func (d *Dog) Close() {
 }
 
 // Until returns the end of the target's validity.
-func (w *Watch) Until() time.Time {
-	w.dog.mu.Lock()
-	defer w.dog.mu.Unlock()
-	return w.until
-}
+func (w *Watch) Until() time.Time { return w.first.Add(time.Duration(w.moved.Load())) }
+
+func (w *Watch) setUntil(until time.Time) { w.moved.Store(int64(until.Sub(w.first))) }
 
 // Renewed records a successful renewal, which never shortens the validity. It changes nothing and returns false if the
 // watch is over or the old validity has ended: there was a gap, in which anything may have happened.
 func (w *Watch) Renewed(term Term) bool {
 	w.dog.mu.Lock()
 	defer w.dog.mu.Unlock()
-	if w.index < 0 || !time.Now().Before(w.until) {
+	if w.index < 0 || !time.Now().Before(w.Until()) {
 		return false
 	}
-	if term.Until.After(w.until) {
-		w.until = term.Until
+	if term.Until.After(w.Until()) {
+		w.setUntil(term.Until)
 	}
 	w.move(term.RenewAt)
 	return true
@@ -114,7 +114,7 @@ func (w *Watch) Failed() {
 	defer w.dog.mu.Unlock()
 	if w.index >= 0 {
 		now := time.Now()
-		w.move(now.Add(min(max(w.until.Sub(now)/8, minRetry), maxRetry)))
+		w.move(now.Add(min(max(w.Until().Sub(now)/8, minRetry), maxRetry)))
 	}
 }
 
@@ -122,8 +122,8 @@ func (w *Watch) Failed() {
 func (w *Watch) Shorten(until time.Time) {
 	w.dog.mu.Lock()
 	defer w.dog.mu.Unlock()
-	if w.index >= 0 && until.Before(w.until) {
-		w.until = until
+	if w.index >= 0 && until.Before(w.Until()) {
+		w.setUntil(until)
 		w.move(w.due)
 	}
 }
@@ -138,8 +138,8 @@ func (w *Watch) Stop() {
 }
 
 func (w *Watch) next(renewAt time.Time) time.Time {
-	if renewAt.IsZero() || renewAt.After(w.until) {
-		return w.until
+	if renewAt.IsZero() || renewAt.After(w.Until()) {
+		return w.Until()
 	}
 	return renewAt
 }
@@ -173,8 +173,8 @@ func (d *Dog) fire() {
 	now := time.Now()
 	for len(d.watches) > 0 && !d.watches[0].due.After(now) {
 		w := d.watches[0]
-		if now.Before(w.until) {
-			w.due = w.until
+		if now.Before(w.Until()) {
+			w.due = w.Until()
 			heap.Fix(&d.watches, 0)
 			renew = append(renew, w)
 		} else {
