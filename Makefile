@@ -19,8 +19,10 @@ torture: ## QUORLOCK_TORTURE_SEED repeats its faults
 	QUORLOCK_TORTURE=20m go test -count 1 -v -timeout 30m -run TestTortureLeavesOneHolder ./redlock
 
 bench: ## rewrites the tables and charts of docs/benchmarks.md
-	go test -run '^$$' -bench 'Load|Lone|Latency|Frozen|Contended|Sizes|Held|Names' -timeout 1h . | tee bench.out
-	go test -run '^$$' -bench 'Calls|Readers|Sets|Run' -benchtime 300ms -count 3 -p 1 . ./cmd/quorlock | tee -a bench.out
+	go test -run '^$$' -bench 'Load|Lone|Latency|Contended' -timeout 1h . | tee bench.out
+	go test -run '^$$' -bench 'Sizes|Held|Names' -timeout 1h . -rounds 3 -window 700ms | tee -a bench.out
+	go test -run '^$$' -bench 'Frozen' . -rounds 3 -window 700ms | tee -a bench.out
+	go test -run '^$$' -bench 'Calls|Readers|Sets|Run' -benchtime 200ms -count 3 -p 1 . ./cmd/quorlock | tee -a bench.out
 	! grep FAIL bench.out
 	go run ./internal/bench/report < bench.out
 

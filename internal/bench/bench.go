@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -22,6 +21,9 @@ var (
 	window = flag.Duration("window", time.Second, "length of a round; contended cases take three times as long")
 	only   = flag.String("only", "", "run just the contender of this name, for profiling")
 )
+
+// stuckAfter is how long after a round a caller that has not returned is left behind, and counted as an error.
+const stuckAfter = 12 * time.Second
 
 // Lock takes a lock, waiting as long as it takes.
 type Lock func(ctx context.Context, name string) (unlock func() error, err error)
@@ -133,7 +135,7 @@ func (c Case) round(b *testing.B, k Contender, servers []*rig.Server, addrs []st
 		defer server.Thaw()
 	}
 	servers = servers[c.Frozen:]
-	runtime.GC()
+	heap := Heap()
 
 	length := *window
 	if c.Contended || c.Frozen > 0 {
@@ -143,7 +145,7 @@ func (c Case) round(b *testing.B, k Contender, servers []*rig.Server, addrs []st
 	m, count := c.drive(locks, length)
 	m["cmds/lock"] = (commands(servers) - before) / max(count, 1)
 	if c.Frozen > 0 {
-		m["goroutines"], m["heap-MiB"] = float64(runtime.NumGoroutine()), float64(Heap())/(1<<20)
+		m["goroutines"], m["heap-growth-KiB"] = float64(runtime.NumGoroutine()), float64(Heap()-heap)/1024
 	}
 	return m
 }
@@ -180,29 +182,34 @@ func (c Case) drive(locks []Lock, length time.Duration) (Metrics, float64) {
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
 	}
-	callers := make([]caller, len(locks)*c.Callers)
-	end := time.Now().Add(length)
-	var running sync.WaitGroup
+	callers := len(locks) * c.Callers
+	end, finished := time.Now().Add(length), make(chan caller, callers)
 	for i := range callers {
-		running.Go(func() {
+		go func() {
 			name := c.Prefix + strconv.FormatInt(end.UnixMilli(), 36) + ":"
 			if !c.Contended {
 				name += strconv.Itoa(i) + ":"
 			}
-			callers[i] = c.call(ctx, locks[i%len(locks)], name, end)
-		})
+			finished <- c.call(ctx, locks[i%len(locks)], name, end)
+		}()
 	}
-	running.Wait()
 
 	var waits []time.Duration
 	var sum, squares, errors float64
-	for _, k := range callers {
+	grace, cancel := context.WithDeadline(context.Background(), end.Add(stuckAfter))
+	defer cancel()
+	for range callers {
+		k := caller{errors: 1}
+		select {
+		case k = <-finished:
+		case <-grace.Done():
+		}
 		n := float64(k.inTime)
 		waits, sum, squares, errors = append(waits, k.waits...), sum+n, squares+n*n, errors+float64(k.errors)
 	}
 	m := Metrics{"locks/s": sum / length.Seconds(), "p99-ms": quantile(waits, 0.99).Seconds() * 1000, "errors": errors}
 	if c.Contended {
-		m["jain"] = sum * sum / max(float64(len(callers))*squares, 1)
+		m["jain"] = sum * sum / max(float64(callers)*squares, 1)
 	}
 	return m, float64(len(waits))
 }

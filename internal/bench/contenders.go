@@ -112,7 +112,7 @@ func Rueidislock() Contender {
 	return Contender{"rueidislock", func(t testing.TB, addrs []string) Lock {
 		locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
 			ClientOption: rueidis.ClientOption{InitAddress: addrs}, KeyMajority: 1, NoLoopTracking: true,
-			TryNextAfter: time.Second, // under load its default of 20 ms times out, and leaves callers waiting
+			TryNextAfter: time.Second, // under load its default of 20 ms times out
 		})
 		require.NoError(t, err)
 		t.Cleanup(locker.Close)

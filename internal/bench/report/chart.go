@@ -80,5 +80,6 @@ func bars(rows []row, unit string) (*plot.Plot, error) {
 	p.Add(labels)
 	p.NominalY(distinct(rows, subjectOf)...)
 	p.X.Max *= 1.15
+	p.X.Tick.Marker, p.Title.Padding = plot.ConstantTicks{{Label: "0"}}, 6 // each bar shows its value
 	return p, nil
 }

@@ -14,7 +14,7 @@ const (
 	p99  = "p99-ms"
 )
 
-var units = []string{rate, p99, "jain", "cmds/lock", "errors", "lost", "B/lease", "goroutines", "heap-MiB", "heap-growth-KiB", "keys-left"}
+var units = []string{rate, p99, "jain", "cmds/lock", "errors", "lost", "B/lease", "goroutines", "heap-growth-KiB", "keys-left"}
 
 // distinct returns the values of a field in order of first appearance.
 func distinct(rows []row, field func(row) string) (values []string) {
