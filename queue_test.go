@@ -248,3 +248,17 @@ func TestAnIdleLockerHasNoTraffic(t *testing.T) {
 	assert.Equal(t, before+1, commands(t, e.Servers[0]), "the count includes the INFO that read it")
 	assert.Empty(t, e.Keys(""))
 }
+
+func TestLocksWorkWhereKeysCannotShareAScript(t *testing.T) {
+	t.Parallel()
+	cluster := rig.StartCluster(t, 1, false)
+	e := newEnv(t, cluster.Fleet(t))
+	// A plain client does not know of slots, as behind a sharding proxy.
+	m := rig.NewLocker(t, rig.Clients(t, cluster.Addrs()...), longTTL).Mutex("job")
+	lease := e.lock(m)
+	waiter := lockLater(e.ctx, m)
+	e.refused(m)
+	e.unlock(lease)
+	e.unlock(e.acquired(waiter))
+	e.awaitNoKeys()
+}
