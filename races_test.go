@@ -219,3 +219,15 @@ func TestASetsFenceRaisesEveryMembersCounter(t *testing.T) {
 	e.unlock(set)
 	assert.Greater(t, e.fence(e.lock(a.Mutex("b"))), first)
 }
+
+func TestMinHoldSurvivesAnUnlockInAMigratingSlot(t *testing.T) {
+	t.Parallel()
+	cluster := rig.StartCluster(t, 1, false)
+	e := newEnv(t, cluster.Fleet(t))
+	from, to, a := cluster.Masters[0], cluster.AddMaster(), e.process()
+	lease := e.lock(a.Mutex("job", quorlock.WithMinHold(time.Minute)))
+	migration := cluster.Migrate(int(from.Admin().ClusterKeySlot(e.ctx, "job").Val()), from, to)
+	e.unlock(lease)
+	migration.Finish()
+	e.refused(a.Mutex("job"))
+}
