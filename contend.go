@@ -48,7 +48,7 @@ func (t *contender) send(inline bool) {
 	}
 	if t.claim == nil {
 		value := node.NewValue(t.ticket, t.cfg.Holder)
-		t.claim = vote.NewClaim(t.locker.backend, t.name, t.shared, value, max(t.cfg.TTL, t.cfg.MinHold))
+		t.claim = t.locker.panel.NewClaim(t.name, t.shared, value, max(t.cfg.TTL, t.cfg.MinHold))
 	}
 	t.round = t.claim.Attempt(max(t.ttl(), t.cfg.MinHold), t.life, t.timeout(), inline)
 }
@@ -71,7 +71,7 @@ func (t *contender) accept(s vote.Standing) (*hold, error) {
 		}
 		s.Direct = false
 	}
-	if err := t.locker.backend.Check(); err != nil {
+	if err := t.locker.panel.Check(); err != nil {
 		return nil, invalid(err)
 	}
 	ttl := t.ttl()
@@ -90,7 +90,7 @@ func fullEnough(terms *config.Terms, ttl time.Duration) time.Duration {
 
 // failure returns why an attempt that is Refused or Unavailable has not won, and whether that is final.
 func (t *contender) failure(s vote.Standing) (final bool) {
-	if err := t.locker.backend.Check(); err != nil {
+	if err := t.locker.panel.Check(); err != nil {
 		t.reason = invalid(err)
 		return true
 	}

@@ -64,7 +64,7 @@ func (l *Locker) Resume(ctx context.Context, name, token string, opts ...Option)
 	if err := checkNames(name); err != nil {
 		return nil, err
 	}
-	d, err := decodeDetached(token, l.backend.Nodes()[0].Keys(name).Lock)
+	d, err := decodeDetached(token, l.panel.Keyspace().Keys(name).Lock)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (c *call) resume(d detached) (*Lease, error) {
 	}
 	ttl, timeout := c.cfg.TTL, c.cfg.Timeout(c.cfg.TTL)
 	inRedis := max(ttl, c.cfg.MinHold)
-	claim := vote.NewClaim(c.locker.backend, c.names[0], false, node.NewValue(c.ticket, c.cfg.Holder), max(inRedis, d.ttl))
+	claim := c.locker.panel.NewClaim(c.names[0], false, node.NewValue(c.ticket, c.cfg.Holder), max(inRedis, d.ttl))
 	ask := func() *vote.Round { return claim.Resume(d.token, inRedis, timeout) }
 
 	var h *hold

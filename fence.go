@@ -84,7 +84,7 @@ func (f *fence) get(ctx context.Context, owner *Lease) (int64, error) {
 	locker := owner.mutex.locker
 	number, err := locker.raise(ctx, holds, 0)
 	// Every counter that the next holder may read must reach the number.
-	if err == nil && len(holds)*len(locker.backend.Nodes()) > 1 {
+	if err == nil && len(holds)*len(locker.panel.Nodes) > 1 {
 		_, err = locker.raise(ctx, holds, number)
 	}
 	if err != nil {

@@ -285,6 +285,7 @@ func (r release) confirm(ctx context.Context) (err error) {
 			}
 		default:
 		}
+		r.round.Recycle()
 	}
 	r.hold.locker.events.ended(ctx, kind, r.hold, r.since, err)
 	return err

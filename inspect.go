@@ -30,7 +30,7 @@ func (l *Locker) Inspect(ctx context.Context, name string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	majority := vote.Majority(len(l.backend.Nodes()))
+	majority := vote.Majority(len(l.panel.Nodes))
 	held := r.Details(node.Yes)
 	status := Status{
 		Held:    len(held) >= majority,
@@ -73,7 +73,7 @@ func (l *Locker) inspect(ctx context.Context, name string) (*vote.Round, error) 
 	if err := ctx.Err(); err != nil {
 		return nil, gaveUp(errNoAnswer, err)
 	}
-	r := vote.Inspect(l.backend, name, l.timeout())
+	r := l.panel.Inspect(name, l.timeout())
 	return r, l.complete(ctx, r)
 }
 

@@ -14,10 +14,10 @@ import (
 // Locker makes mutexes on one backend. It is safe for concurrent use, and a process needs only one: its callers then
 // share round trips, and queue locally for the same name.
 type Locker struct {
-	backend vote.Backend
-	cfg     *config.Config
-	events  *events // nil if nobody listens
-	dog     watchdog.Dog
+	panel  *vote.Panel
+	cfg    *config.Config
+	events *events // nil if nobody listens
+	dog    watchdog.Dog
 
 	closing sync.Once
 	closed  chan struct{}
@@ -34,11 +34,11 @@ func NewLocker(place config.Place, opts []Option, open vote.Opener) (*Locker, er
 		return nil, err
 	}
 	l := &Locker{cfg: cfg, events: newEvents(cfg), closed: make(chan struct{}), lines: map[string]*line{}}
-	backend, err := open(cfg, node.Config{Prefix: cfg.Prefix, OnFault: l.events.nodeChanged})
+	panel, err := open(cfg, node.Config{Prefix: cfg.Prefix, OnFault: l.events.nodeChanged})
 	if err != nil {
 		return nil, invalid(err)
 	}
-	l.backend = backend
+	l.panel = panel
 	return l, nil
 }
 
@@ -56,7 +56,7 @@ func (l *Locker) Close() error {
 		l.dog.Close()
 		l.calls.Wait()
 		var nodes sync.WaitGroup
-		for _, n := range l.backend.Nodes() {
+		for _, n := range l.panel.Nodes {
 			nodes.Go(func() { n.Close(deadline) })
 		}
 		nodes.Wait()
@@ -76,7 +76,7 @@ func (l *Locker) enter() error {
 		return ErrClosed
 	default:
 	}
-	if err := l.backend.Check(); err != nil {
+	if err := l.panel.Check(); err != nil {
 		return invalid(err)
 	}
 	l.calls.Add(1)

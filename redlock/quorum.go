@@ -18,8 +18,6 @@ type quorum struct {
 	history *history
 }
 
-func (q *quorum) Nodes() []*node.Node { return q.nodes }
-
 func (q *quorum) Quarantine(ttl time.Duration) time.Duration {
 	if q.floor == 0 {
 		return 0

@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -56,11 +55,10 @@ func TestAnEarlyDecisionAgreesWithTheFullCount(t *testing.T) {
 			wins++
 		}
 
-		q, answers := &quorum{history: newHistory(len(final))}, make([]node.Answer, len(final))
+		q := &quorum{history: newHistory(len(final))}
+		b := vote.Ballot{Answers: make([]node.Answer, len(final)), Acquire: acquire, Quarantine: quarantine}
 		for step, i := range random.Perm(len(final)) {
-			answers[i] = final[i]
-			b := vote.NewBallot(slices.Clone(answers))
-			b.Acquire, b.Quarantine = acquire, quarantine
+			b.Answers[i] = final[i]
 			if got, _ := q.Count(b); got != vote.Open || step == len(final)-1 {
 				require.Equal(t, want, got)
 			}

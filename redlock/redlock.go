@@ -51,7 +51,7 @@ func sameAddress(a, b redis.UniversalClient) bool {
 }
 
 func newLocker(count int, opts []quorlock.Option, connect func(node.Config) (*node.Node, error)) (*quorlock.Locker, error) {
-	return quorlock.NewLocker(config.Redlock, opts, func(cfg *config.Config, base node.Config) (vote.Backend, error) {
+	return quorlock.NewLocker(config.Redlock, opts, func(cfg *config.Config, base node.Config) (*vote.Panel, error) {
 		if count == 0 {
 			return nil, errors.New("there are no clients")
 		}
@@ -70,7 +70,7 @@ func newLocker(count int, opts []quorlock.Option, connect func(node.Config) (*no
 			}
 			q.nodes = append(q.nodes, n)
 		}
-		return q, nil
+		return &vote.Panel{Rules: q, Nodes: q.nodes}, nil
 	})
 }
 

@@ -7,7 +7,6 @@ package single
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,12 +18,13 @@ import (
 
 // New returns a Locker that uses client, which stays the caller's to close. It does no I/O.
 func New(client redis.UniversalClient, opts ...quorlock.Option) (*quorlock.Locker, error) {
-	return quorlock.NewLocker(config.Single, opts, func(cfg *config.Config, base node.Config) (vote.Backend, error) {
+	return quorlock.NewLocker(config.Single, opts, func(cfg *config.Config, base node.Config) (*vote.Panel, error) {
 		if base.Acks = node.AutoAcks; cfg.ReplicaAcks != nil {
 			base.Acks = *cfg.ReplicaAcks
 		}
 		n, err := node.New(client, base)
-		return &backend{[]*node.Node{n}}, err
+		// The node checks the acknowledgements before it says yes.
+		return &vote.Panel{Rules: vote.Trusting{}, Nodes: []*node.Node{n}}, err
 	})
 }
 
@@ -39,13 +39,3 @@ func WithReplicaAcks(n int) quorlock.Option {
 		return nil
 	})
 }
-
-// backend takes its one node's word. The node has already checked the acknowledgements.
-type backend struct{ nodes []*node.Node }
-
-func (b *backend) Nodes() []*node.Node { return b.nodes }
-
-func (*backend) Count(b vote.Ballot) (vote.Outcome, bool) { return b.Plain(node.Yes), false }
-func (*backend) Doubt(vote.Ballot, int) error             { return nil }
-func (*backend) Quarantine(time.Duration) time.Duration   { return 0 }
-func (*backend) Check() error                             { return nil }

@@ -72,7 +72,7 @@ func (b *batch) encode() (timeout time.Duration, vouches bool) {
 	for i := range b.results {
 		r := &b.results[i]
 		op := r.op
-		plain := op.Kind == Acquire && op.Plain && !op.Shared && !op.scripted && !op.alone && !n.hot.has(op.Key)
+		plain := op.Kind == Acquire && op.Plain && !op.Shared && !op.scripted && !op.alone && !n.hot.has(op.hash)
 		if !b.admit(r, plain) {
 			continue
 		}
@@ -210,7 +210,7 @@ func (b *batch) conclude(r *result) {
 		r.redo = b.recover(r)
 		r.Answer = b.link.unknown(r.err)
 	} else if op.Kind == Acquire && (r.set == nil || r.contended) {
-		n.hot.set(op.Key, r.contended)
+		n.hot.set(op.hash, r.contended)
 		if r.Verdict == No && r.set == nil && op.Waiter != nil {
 			n.listen(r.heard, op.Timeout)
 		}

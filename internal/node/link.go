@@ -35,7 +35,7 @@ type link struct {
 	mu      sync.Mutex
 	queue   opList
 	urgent  opList         // renewals go first; they compare and never shorten, so they need no order
-	busy    map[string]*Op // for each key in flight, its first op; later ones wait behind its batch
+	busy    map[uint64]*Op // the first op of each key in flight, by hash; later ones wait behind its batch
 	flights []*batch
 	workers int
 	awake   int      // workers on their way to take a batch
@@ -51,7 +51,7 @@ type link struct {
 }
 
 func newLink(n *Node, server Transport) *link {
-	l := &link{node: n, server: server, busy: map[string]*Op{}, shedAt: shedAbove}
+	l := &link{node: n, server: server, busy: map[uint64]*Op{}, shedAt: shedAbove}
 	l.acks.fixed = n.cfg.Acks
 	return l
 }
@@ -60,7 +60,7 @@ func (l *link) submit(op *Op, inline bool) {
 	l.mu.Lock()
 	if l.queue.len >= maxBacklog {
 		l.mu.Unlock()
-		l.fail(op, errBacklog)
+		l.fail(errBacklog, op)
 		return
 	}
 	l.arm(op.deadline())
@@ -76,7 +76,7 @@ func (l *link) submit(op *Op, inline bool) {
 	shed := l.shed()
 	l.kick()
 	l.mu.Unlock()
-	l.failAll(shed, errSkipped)
+	l.fail(errSkipped, shed...)
 }
 
 // runInline sends one batch on the caller's goroutine, and unlocks mu.
@@ -170,9 +170,9 @@ func (l *link) take(b *batch) bool {
 	}
 	for len(b.ops) < maxBatch && l.queue.len > 0 {
 		op := l.queue.pop()
-		switch first := l.busy[op.Key]; {
+		switch first := l.busy[op.hash]; {
 		case first == nil:
-			l.busy[op.Key], op.batch = op, b
+			l.busy[op.hash], op.batch = op, b
 		case first.batch == b:
 			// Only the script keeps ops in order.
 			first.scripted, op.scripted = true, true
@@ -208,7 +208,7 @@ func (l *link) fly(b *batch) {
 	var redo opList
 	for i, op := range b.ops {
 		if op.batch == b {
-			delete(l.busy, op.Key)
+			delete(l.busy, op.hash)
 			op.batch = nil
 		}
 		r := &b.results[i]
@@ -242,17 +242,16 @@ func (l *link) shed() []*Op {
 
 func (op *Op) needless() bool { return op.Kind != Release && op.Moot.Load() }
 
-func (l *link) failAll(ops []*Op, err error) {
-	for _, op := range ops {
-		l.fail(op, err)
+// fail answers ops that were never sent.
+func (l *link) fail(err error, ops ...*Op) {
+	if len(ops) == 0 {
+		return
 	}
-}
-
-// fail answers an op that was never sent.
-func (l *link) fail(op *Op, err error) {
 	a := l.unknown(err)
-	op.answer(&a)
-	l.node.retryRelease(op, &a)
+	for _, op := range ops {
+		l.node.retryRelease(op, &a)
+		op.answer(&a)
+	}
 }
 
 func (l *link) unknown(err error) Answer {

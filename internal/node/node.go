@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"reflect"
 	"strings"
 	"sync"
@@ -17,6 +18,8 @@ import (
 
 // AutoAcks is the Config.Acks that asks for one acknowledgement where the master has replicas.
 const AutoAcks = -1
+
+var keySeed = maphash.MakeSeed()
 
 // Config is how a Node is used.
 type Config struct {
@@ -117,6 +120,7 @@ func (n *Node) Submit(op *Op, inline bool) {
 			return
 		}
 	}
+	op.hash = maphash.String(keySeed, op.Key)
 	n.route(op.Key).submit(op, inline)
 }
 

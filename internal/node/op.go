@@ -49,7 +49,8 @@ type Request struct {
 	Waiter Listener // may be nil
 }
 
-// Sink receives exactly one answer for each Op, within the request's timeout. It must not block.
+// Sink receives exactly one answer for each Op, within the request's timeout. It must not block. Unless the answer is
+// InFlight, the node has then finished with the Op and its Request.
 type Sink interface {
 	Answer(index int, a *Answer)
 }
@@ -75,9 +76,10 @@ const (
 
 // Answer is one node's reply to one operation.
 type Answer struct {
-	Verdict Verdict
-	Marker  *Marker // on a quorum, where the kind vouches
-	Detail  *Detail // nil if there is no more to say
+	Verdict  Verdict
+	InFlight bool    // it timed out after it was sent, and its batch still has it
+	Marker   *Marker // on a quorum, where the kind vouches
+	Detail   *Detail // nil if there is no more to say
 }
 
 // Detail is the rest of an Answer.
@@ -94,10 +96,8 @@ type Detail struct {
 // Op is a request to one node.
 type Op struct {
 	*Request
-	Seat *Seat // nil where no owner is involved
-	// Answer is the Sink's to keep: the node does not touch it.
-	Answer Answer
-	Index  uint8 // passed to Arg and the Sink
+	Seat  *Seat // nil where no owner is involved
+	Index uint8 // passed to Arg and the Sink
 
 	// The rest belongs to the link that has the op.
 	answered bool
@@ -107,6 +107,7 @@ type Op struct {
 	asking   bool // it follows an ASK redirection
 	repeated bool // an earlier copy may have run
 	redone   uint8
+	hash     uint64 // of Key
 	next     *Op
 	batch    *batch
 }

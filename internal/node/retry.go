@@ -32,7 +32,7 @@ func (n *Node) retryRelease(op *Op, a *Answer) {
 	if len(q.ops) >= maxRetries || n.closed.Load() {
 		return
 	}
-	q.ops = append(q.ops, op)
+	q.ops = append(q.ops, op.again(op.Sent))
 	if q.timer == nil {
 		q.timer = time.AfterFunc(retryEvery, n.flushRetries)
 	}
@@ -50,11 +50,17 @@ func (n *Node) flushRetries() {
 
 	now := time.Now()
 	for _, op := range ops {
-		if left := op.TTL - now.Sub(op.Sent); left > 0 {
-			n.route(op.Key).submit(&Op{Seat: op.Seat, Request: &Request{
-				Kind: Release, Shared: op.Shared, Key: op.Key, Side: op.Side, Value: op.Value,
-				TTL: left, Keep: op.keepLeft(), Sent: now, Timeout: op.Timeout,
-			}}, false)
+		if op = op.again(now); op.TTL > 0 {
+			n.route(op.Key).submit(op, false)
 		}
 	}
+}
+
+// again returns a copy of a release, which nobody waits for, as if it were sent at the given time.
+func (op *Op) again(sent time.Time) *Op {
+	passed := sent.Sub(op.Sent)
+	return &Op{Seat: op.Seat, hash: op.hash, Request: &Request{
+		Kind: Release, Shared: op.Shared, Key: op.Key, Side: op.Side, Value: op.Value,
+		TTL: op.TTL - passed, Keep: max(op.Keep-passed, 0), Sent: sent, Timeout: op.Timeout,
+	}}
 }

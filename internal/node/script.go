@@ -121,7 +121,11 @@ func millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / t
 
 // decode fills in the results, and returns the marker if one was asked for.
 func (c *scriptCall) decode() (marker string, err error) {
-	reply, err := c.cmd.Slice()
+	value, err := c.cmd.Result()
+	reply, _ := value.([]any)
+	if _, short := value.(string); short {
+		reply = []any{value, int64(1)}
+	}
 	done := len(c.plain) * int(field[int64](reply, 1))
 	if err == nil && len(reply) != 2+c.len()-done {
 		err = errReply

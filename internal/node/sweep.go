@@ -66,8 +66,9 @@ func (l *link) sweep() {
 	if stuck && len(overdue) > 0 {
 		l.setFault(errTimeout)
 	}
-	l.failAll(unsent, errTimeout)
+	l.fail(errTimeout, unsent...)
 	timeout := l.unknown(errTimeout)
+	timeout.InFlight = true
 	for _, op := range overdue {
 		op.answer(&timeout)
 	}

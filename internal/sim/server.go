@@ -83,7 +83,8 @@ func (s *server) execute(words []string) reply {
 	results := s.world.lua.run(hash, keys, words[3+len(keys):], func(name string, args []string) reply {
 		return s.scripted(keys, name, args)
 	})
-	for _, result := range results.([]reply) {
+	each, _ := results.([]reply)
+	for _, result := range append(each, results) {
 		if text, _ := result.(string); strings.HasPrefix(text, "-") {
 			panic("an operation failed: " + text)
 		}

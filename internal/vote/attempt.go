@@ -33,8 +33,7 @@ func (r *Round) Standing() Standing {
 	b, ahead := r.ballot(), 0
 	s.Partial, s.Held = b.With(node.Yes) > 0, blocks(b.With(node.No), b.Len())
 	s.Expects, s.Recovers = true, !blocks(b.With(node.Unknown), b.Len())
-	for i := range r.ops {
-		a := &r.ops[i].Answer
+	for _, a := range r.answers {
 		if a.Verdict != node.No || a.Detail == nil {
 			continue
 		}
@@ -54,8 +53,8 @@ func (r *Round) Standing() Standing {
 // seenOn returns the number of nodes whose answer names holder. It needs mu.
 func (r *Round) seenOn(holder node.Value) int {
 	n := 0
-	for i := range r.ops {
-		if d := r.ops[i].Answer.Detail; d != nil && d.Err == nil && d.Holder == holder {
+	for _, a := range r.answers {
+		if d := a.Detail; d != nil && d.Err == nil && d.Holder == holder {
 			n++
 		}
 	}
@@ -65,12 +64,12 @@ func (r *Round) seenOn(holder node.Value) int {
 // Found marks the markers that an attempt saw as those of a new deployment.
 func (r *Round) Found() *Round {
 	r.mu.Lock()
-	found := newRound(r.backend, judgeHeard(r.nodesWith(node.Yes)), node.Found, r.Timeout)
+	found := r.panel.newRound(judgeHeard(r.nodesWith(node.Yes)), node.Found, r.Timeout)
 	ids := make([]string, len(r.ops))
 	found.Key, found.Arg = r.Key, func(i int) string { return ids[i] }
-	for i := range r.ops {
-		if m := r.ops[i].Answer.Marker; m != nil {
-			ids[i] = m.ID
+	for i, a := range r.answers {
+		if a.Marker != nil {
+			ids[i] = a.Marker.ID
 		}
 	}
 	r.mu.Unlock()

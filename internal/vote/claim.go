@@ -3,7 +3,7 @@ package vote
 import (
 	"math"
 	"strconv"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/node"
@@ -11,29 +11,26 @@ import (
 
 // Claim is one owner's dealings with all nodes over one key: its attempts, and then the lease that it won.
 type Claim struct {
-	backend Backend
-	keys    node.Keys
-	shared  bool
+	panel  *Panel
+	keys   node.Keys
+	shared bool
 	// Quarantine is that of every vote of this claim.
 	Quarantine time.Duration
 	// Value is that of the latest attempt. It is fixed once the claim has won.
 	Value node.Value
 
 	attempts uint32
-	current  atomic.Pointer[Round] // the only attempt whose grants count
-	seats    []node.Seat
 	few      [5]node.Seat
+	seats    []node.Seat
+
+	mu      sync.Mutex // held while a message uses current, so that it is not recycled meanwhile
+	current *Round     // the only attempt whose grants count
 }
 
 // NewClaim returns a new owner of name, whose key will last at most ttl at a time.
-func NewClaim(b Backend, name string, shared bool, value node.Value, ttl time.Duration) *Claim {
-	nodes := b.Nodes()
-	c := &Claim{backend: b, keys: nodes[0].Keys(name), shared: shared, Value: value, Quarantine: b.Quarantine(ttl)}
-	if len(nodes) <= len(c.few) {
-		c.seats = c.few[:len(nodes)]
-	} else {
-		c.seats = make([]node.Seat, len(nodes))
-	}
+func (p *Panel) NewClaim(name string, shared bool, value node.Value, ttl time.Duration) *Claim {
+	c := &Claim{panel: p, keys: p.Keyspace().Keys(name), shared: shared, Value: value, Quarantine: p.Quarantine(ttl)}
+	c.seats = append(c.few[:0], make([]node.Seat, len(p.Nodes))...)
 	return c
 }
 
@@ -44,8 +41,8 @@ func (c *Claim) Key() string { return c.keys.Lock }
 func (c *Claim) Spent() bool { return c.attempts == math.MaxUint32 }
 
 func (c *Claim) round(judge func(*Round) Result, kind node.Kind, ttl, timeout time.Duration) *Round {
-	r := newRound(c.backend, judge, kind, timeout)
-	r.claim, r.quarantine = c, c.Quarantine
+	r := c.panel.newRound(judge, kind, timeout)
+	r.claim = c
 	r.Key, r.Side, r.Value, r.Shared, r.TTL = c.keys.Lock, c.keys.Queue, c.Value, c.shared, ttl
 	for i := range r.ops {
 		r.ops[i].Seat = &c.seats[i]
@@ -63,23 +60,39 @@ func (c *Claim) Attempt(ttl, life, timeout time.Duration, inline bool) *Round {
 	if life > 0 {
 		r.Waiter = c
 	}
-	c.current.Store(r)
+	c.swap(r)
 	return r.send(inline)
 }
 
-// Hold ends the attempts: the latest one is the lease.
-func (c *Claim) Hold() { c.current.Store(nil) }
+// swap makes r the current attempt, and returns the last one.
+func (c *Claim) swap(r *Round) *Round {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, c.current = c.current, r
+	return r
+}
+
+// Hold ends the attempts: the latest one is the lease, and its round is recycled.
+func (c *Claim) Hold() {
+	if won := c.swap(nil); won != nil {
+		won.Recycle()
+	}
+}
 
 // Granted implements node.Listener. A grant for an earlier token is void: the next attempt gave it up, or will.
 func (c *Claim) Granted(i int, token node.Value, marker *node.Marker) {
-	if r := c.current.Load(); r != nil && r.Value.Token() == token {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r := c.current; r != nil && r.Value.Token() == token {
 		r.record(i, &node.Answer{Verdict: node.Yes, Marker: marker}, false)
 	}
 }
 
 // Wake implements node.Listener.
 func (c *Claim) Wake() {
-	if r := c.current.Load(); r != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r := c.current; r != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.woken = true
@@ -87,11 +100,11 @@ func (c *Claim) Wake() {
 	}
 }
 
-// Renew makes the key last ttl, and calls then with the decided round.
+// Renew makes the key last ttl, and calls then with the decided round, which it must not keep.
 func (c *Claim) Renew(ttl, timeout time.Duration, then func(*Round)) {
 	r := c.round(judgeSupport, node.Renew, ttl, timeout)
 	r.Side, r.then = "", then
-	r.send(false)
+	r.send(false).Recycle()
 }
 
 // Repair claims the nodes that say no to r, a renewal that has won, so that a long hold outlives restarts.
@@ -116,13 +129,13 @@ func (c *Claim) Repair(r *Round, life time.Duration) {
 }
 
 func (c *Claim) repair(i int, req *node.Request) {
-	c.backend.Nodes()[i].Submit(&node.Op{Request: req, Seat: &c.seats[i]}, false)
+	c.panel.Nodes[i].Submit(&node.Op{Request: req, Seat: &c.seats[i]}, false)
 }
 
 // Resume swaps the claim's value in for the token old.
 func (c *Claim) Resume(old node.Value, ttl, timeout time.Duration) *Round {
 	r := c.round(judgeSupport, node.Resume, ttl, timeout)
-	r.Side = c.backend.Nodes()[0].Spent(c.keys.Lock, old)
+	r.Side = c.panel.Keyspace().Spent(c.keys.Lock, old)
 	r.Arg = func(int) string { return string(old) }
 	return r.send(false)
 }
@@ -134,7 +147,7 @@ func (c *Claim) Fence(floor int64, timeout time.Duration) *Round {
 		judge = judgeMajority
 	}
 	r := c.round(judge, node.Fence, 0, timeout)
-	r.Side = c.backend.Nodes()[0].Counter(c.keys.Lock)
+	r.Side = c.panel.Keyspace().Counter(c.keys.Lock)
 	r.Arg = func(int) string { return strconv.FormatInt(floor, 10) }
 	return r.send(false)
 }
@@ -153,7 +166,7 @@ func (c *Claim) Release(keep time.Time, ttl, timeout time.Duration, inline bool)
 // answered the last attempt have confirmed.
 func (c *Claim) Withdraw(ttl, timeout time.Duration) *Round {
 	var answered uint64
-	if last := c.current.Swap(nil); last != nil {
+	if last := c.swap(nil); last != nil {
 		last.mu.Lock()
 		answered = ^last.nodesWith(node.Pending)
 		last.mu.Unlock()
@@ -165,15 +178,15 @@ func (c *Claim) Withdraw(ttl, timeout time.Duration) *Round {
 
 // Forget stops all further writes for the claim, and leaves its key alone.
 func (c *Claim) Forget() {
-	for i, n := range c.backend.Nodes() {
+	for i, n := range c.panel.Nodes {
 		n.Forget(&c.seats[i], c.Value)
 	}
 }
 
 // nodesWith returns the set of nodes that have the verdict v. It needs mu.
 func (r *Round) nodesWith(v node.Verdict) (set uint64) {
-	for i := range r.ops {
-		if r.ops[i].Answer.Verdict == v {
+	for i, a := range r.answers {
+		if a.Verdict == v {
 			set |= 1 << i
 		}
 	}

@@ -25,25 +25,16 @@ func (s silent) Exec(_ context.Context, _ time.Duration, cmds []redis.Cmder) {
 
 func (silent) Listen(context.Context, time.Duration, string, func(), func(string)) error { return nil }
 
-// plain is a backend without a restart guard.
-type plain []*node.Node
-
-func (p plain) Nodes() []*node.Node                  { return p }
-func (plain) Count(b Ballot) (Outcome, bool)         { return b.Plain(node.Yes), false }
-func (plain) Doubt(Ballot, int) error                { return nil }
-func (plain) Quarantine(time.Duration) time.Duration { return 0 }
-func (plain) Check() error                           { return nil }
-
 var epoch = time.Now()
 
 func ticketed(n int) node.Value { return node.NewValue(epoch.Add(time.Duration(n)*time.Second), "") }
 
 func newClaim(t *testing.T, nodes int) *Claim {
-	var b plain
+	p := &Panel{Rules: Trusting{}}
 	for i := range nodes {
-		b = append(b, node.Over(silent{t.Context().Done()}, node.Config{Index: i}))
+		p.Nodes = append(p.Nodes, node.Over(silent{t.Context().Done()}, node.Config{Index: i}))
 	}
-	return NewClaim(b, "job", false, ticketed(0), time.Hour)
+	return p.NewClaim("job", false, ticketed(0), time.Hour)
 }
 
 func attempt(c *Claim) *Round { return c.Attempt(time.Hour, time.Hour, time.Hour, false) }
@@ -67,9 +58,9 @@ func TestAGrantStandsWhenItsRefusalComesAfterIt(t *testing.T) {
 	c := newClaim(t, 3)
 	r := attempt(c)
 	c.Granted(0, r.Value.Token(), nil)
-	r.Answer(0, refusal(ticketed(-1)))
-	r.Answer(1, refusal(ticketed(-1)))
-	r.Answer(2, refusal(ticketed(-1)))
+	r.record(0, refusal(ticketed(-1)), true)
+	r.record(1, refusal(ticketed(-1)), true)
+	r.record(2, refusal(ticketed(-1)), true)
 	assert.Equal(t, Refused, r.Result())
 	c.Granted(1, r.Value.Token(), nil)
 	assert.Equal(t, Granted, r.Result())
@@ -88,7 +79,7 @@ func TestASplitVoteIsSettledOnlyByRivalsThatKeepTheCallerOut(t *testing.T) {
 	} {
 		r := attempt(newClaim(t, 5))
 		for i, rival := range c.rivals {
-			r.Answer(i, refusal(rival))
+			r.record(i, refusal(rival), true)
 		}
 		s := r.Standing()
 		assert.Equal(t, Refused, s.Result, name)

@@ -8,9 +8,9 @@ import (
 )
 
 // Inspect reads name on every node.
-func Inspect(b Backend, name string, timeout time.Duration) *Round {
-	r := newRound(b, judgeAll, node.Inspect, timeout)
-	keys := b.Nodes()[0].Keys(name)
+func (p *Panel) Inspect(name string, timeout time.Duration) *Round {
+	r := p.newRound(judgeAll, node.Inspect, timeout)
+	keys := p.Keyspace().Keys(name)
 	r.Key, r.Side = keys.Lock, keys.Queue
 	return r.send(false)
 }
@@ -19,8 +19,8 @@ func Inspect(b Backend, name string, timeout time.Duration) *Round {
 func (r *Round) Holder() node.Value {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i := range r.ops {
-		if a := &r.ops[i].Answer; a.Verdict == node.Yes && r.seenOn(a.Detail.Holder) >= Majority(len(r.ops)) {
+	for _, a := range r.answers {
+		if a.Verdict == node.Yes && r.seenOn(a.Detail.Holder) >= Majority(len(r.ops)) {
 			return a.Detail.Holder
 		}
 	}
@@ -31,12 +31,12 @@ func (r *Round) Holder() node.Value {
 // unless nobody has a majority: then any of the keys may be the holder's.
 func (r *Round) Force() *Round {
 	holder := r.Holder()
-	force := newRound(r.backend, judgeAll, node.Force, r.Timeout)
+	force := r.panel.newRound(judgeAll, node.Force, r.Timeout)
 	victims := slices.Repeat([]node.Value{holder}, len(r.ops))
 	force.Key, force.Side, force.Arg = r.Key, r.Side, func(i int) string { return string(victims[i]) }
 	r.mu.Lock()
-	for i := range r.ops {
-		if a := &r.ops[i].Answer; holder == "" && a.Verdict == node.Yes {
+	for i, a := range r.answers {
+		if holder == "" && a.Verdict == node.Yes {
 			victims[i] = a.Detail.Holder
 		}
 	}

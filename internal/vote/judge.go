@@ -8,7 +8,7 @@ func blocks(against, nodes int) bool { return nodes-against < Majority(nodes) }
 // judgeAttempt tells a lock that others have from one that this caller could not get even if it were free.
 func judgeAttempt(r *Round) Result {
 	b := r.ballot()
-	outcome, found := r.backend.Count(b)
+	outcome, found := r.panel.Count(b)
 	switch {
 	case found:
 		return Founding
@@ -18,22 +18,22 @@ func judgeAttempt(r *Round) Result {
 		return once(outcome == Lost, Unavailable)
 	}
 	b.lenient = true
-	if ifFree, _ := r.backend.Count(b); ifFree == Lost {
+	if ifFree, _ := r.panel.Count(b); ifFree == Lost {
 		return Unavailable
 	}
 	b = r.present()
-	if outcome, _ = r.backend.Count(b); outcome != Lost {
+	if outcome, _ = r.panel.Count(b); outcome != Lost {
 		return Undecided
 	}
 	certain := blocks(b.With(node.No), b.Len())
 	b.lenient = true
-	ifFree, _ := r.backend.Count(b)
+	ifFree, _ := r.panel.Count(b)
 	return once(certain || ifFree == Won, Refused)
 }
 
 // judgeSupport decides a renewal, a resume or the first step of a fence.
 func judgeSupport(r *Round) Result {
-	outcome, _ := r.backend.Count(r.ballot())
+	outcome, _ := r.panel.Count(r.ballot())
 	return support(r, outcome)
 }
 

@@ -7,11 +7,28 @@
 --       their value. Each other operation has four: its name, its value, a time in ms, and an argument of its own.
 -- Mode: g guarded, v guarded with votes in the batch, c cluster, s standalone.
 -- The reply is the marker ('' unless the mode is v), whether all plain releases succeeded at once, and a result for
--- each of the other operations.
+-- each of the other operations. Where there is no more to say it is the marker alone: a table costs the server more.
 --
 -- Any operation may run twice, or late. Numbers above 10^14 go through string.format, as '..' rounds them.
-local call, try = redis.call, redis.pcall
-local channel, mode, plain = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
+local channel, mode, plain, count = ARGV[1], ARGV[2], ARGV[3] + 0, (#KEYS - #KEYS % 2) / 2
+
+-- The common case in three commands: releases of keys that nobody waits for. It comes before the functions, as
+-- defining them takes time on each run.
+local simple = plain == 0 or call('EXISTS', unpack(KEYS, count + 1, count + plain)) == 0
+if simple and plain > 0 then
+  local values = call('MGET', unpack(KEYS, 1, plain))
+  for i = 1, plain do
+    simple = simple and values[i] == ARGV[3 + i]
+  end
+  if simple then
+    call('DEL', unpack(KEYS, 1, plain))
+  end
+end
+local finished = simple and plain == count
+if finished and mode ~= 'v' then
+  return ''
+end
 
 local micros
 local function now_us()
@@ -53,21 +70,7 @@ local function guarded(f, a, b, c, d, e)
   return '-' .. (type(result) == 'table' and result.err or tostring(result))
 end
 
-local count = math.floor(#KEYS / 2)
-
--- The common case in three commands: releases of keys that nobody waits for.
-local simple = plain == 0 or call('EXISTS', unpack(KEYS, count + 1, count + plain)) == 0
-if simple and plain > 0 then
-  local values, args = call('MGET', unpack(KEYS, 1, plain)), ARGV
-  for i = 1, plain do
-    simple = simple and values[i] == args[3 + i]
-  end
-  if simple then
-    call('DEL', unpack(KEYS, 1, plain))
-  end
-end
-
-local results = { mode == 'v' and guarded(marker) or '', simple and 1 or 0 }
-if simple and plain == count then
-  return results
+local proof = mode == 'v' and guarded(marker) or ''
+if finished then
+  return proof
 end

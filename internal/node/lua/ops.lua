@@ -158,6 +158,7 @@ function ops.found(_, _, _, _, id)
   return 1
 end
 
+local results = { proof, simple and 1 or 0 }
 for i = simple and plain + 1 or 1, count do
   local key, side, at = KEYS[i], KEYS[count + i], 4 * i - 3 * plain
   side = side ~= key and side or nil

@@ -76,8 +76,8 @@ local function promote(key, queue, caller)
     if live then
       take(key, entry.value, entry.ttl, entry.shared)
       if entry.channel ~= '' and entry.value ~= caller then
-        local proof = (mode == 'g' or mode == 'v') and marker() or ''
-        try('PUBLISH', entry.channel, token(member) .. proof .. '\n' .. key)
+        local guard = (mode == 'g' or mode == 'v') and marker() or ''
+        try('PUBLISH', entry.channel, token(member) .. guard .. '\n' .. key)
       end
       if not entry.shared then
         return
