@@ -8,7 +8,8 @@ import (
 // Backoff returns the delay after a failed attempt, counted from 0. It must keep no state, so that it is safe to share.
 //
 // Waiters are normally woken by the release. The backoff covers what sends no message: crashed holders, other
-// libraries, and outages. So a waiter that can count on being woken starts at attempt 3. Delays below a millisecond are rounded up to one.
+// libraries, and outages. So a waiter that can count on being woken starts at attempt 3. Delays
+// below a millisecond are rounded up to one.
 type Backoff func(attempt int) time.Duration
 
 // ExponentialBackoff doubles from first to max. Each delay is cut by up to half at random.

@@ -61,20 +61,15 @@ func (l *Lease) Detach() (token string, err error) {
 // A token resumes once: one that is spent or has expired is [ErrLost], and a failed Resume may spend it. One that is
 // damaged, or belongs to another name or prefix, is [ErrInvalid].
 func (l *Locker) Resume(ctx context.Context, name, token string, opts ...Option) (*Lease, error) {
-	if err := checkNames(name); err != nil {
+	if err := checkNames([]string{name}); err != nil {
 		return nil, err
 	}
 	d, err := decodeDetached(token, l.panel.Keyspace().Keys(name).Lock)
 	if err != nil {
 		return nil, err
 	}
-	cfg := *l.cfg
-	cfg.TTL, cfg.MinHold = d.ttl, 0
-	m := l.mutex(name, &cfg, opts)
-	if m.err != nil {
-		return nil, m.err
-	}
-	if err := l.enter(); err != nil {
+	m := l.mutex(name, append([]Option{WithTTL(d.ttl), WithMinHold(0)}, opts...))
+	if err := m.enter(); err != nil {
 		return nil, err
 	}
 	defer l.calls.Done()
@@ -86,21 +81,20 @@ func (l *Locker) Resume(ctx context.Context, name, token string, opts ...Option)
 }
 
 func (c *call) resume(d detached) (*Lease, error) {
-	if err := c.ctx.Err(); err != nil {
-		return nil, gaveUp(errNoAnswer, err)
+	if err := abandoned(c.ctx); err != nil {
+		return nil, err
 	}
 	if !d.limit.IsZero() && !c.ticket.Before(d.limit) {
 		return nil, errMaxHold
 	}
-	ttl, timeout := c.cfg.TTL, c.cfg.Timeout(c.cfg.TTL)
-	inRedis := max(ttl, c.cfg.MinHold)
+	inRedis, timeout := c.cfg.KeyLife(c.cfg.TTL), c.timeout()
 	claim := c.locker.panel.NewClaim(c.names[0], false, node.NewValue(c.ticket, c.cfg.Holder), max(inRedis, d.ttl))
 	ask := func() *vote.Round { return claim.Resume(d.token, inRedis, timeout) }
 
 	var h *hold
 	r, err := c.locker.persist(c.ctx, ask(), ask, errSpent)
 	if err == nil {
-		h, err = newHold(c.mutex, c.names[0], claim, r.Sent, ttl)
+		h, err = newHold(c.mutex, c.names[0], claim, r.Sent, c.cfg.TTL)
 	}
 	if err != nil {
 		claim.Release(d.keep, inRedis, timeout, false)

@@ -1,6 +1,7 @@
 package quorlock
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -74,6 +75,14 @@ func (e *unavailableError) Unwrap() []error { return append([]error{ErrUnavailab
 func invalid(cause error) error { return fmt.Errorf("%w: %w", ErrInvalid, cause) }
 
 func invalidf(format string, args ...any) error { return invalid(fmt.Errorf(format, args...)) }
+
+// abandoned returns nil, or the error of a call whose context has ended before Redis answered.
+func abandoned(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return gaveUp(errNoAnswer, err)
+	}
+	return nil
+}
 
 // gaveUp is the error of a wait that its context ended.
 func gaveUp(reason, ctxErr error) error { return fmt.Errorf("%w: %w", reason, ctxErr) }

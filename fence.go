@@ -64,23 +64,18 @@ func (l *Lease) outermost() *Lease {
 func (f *fence) get(ctx context.Context, owner *Lease) (int64, error) {
 	select {
 	case f.busy <- struct{}{}:
-	default:
+	default: // an ended context fails only a caller that has to wait
 		select {
 		case f.busy <- struct{}{}:
 		case <-ctx.Done():
-			return 0, gaveUp(errNoAnswer, ctx.Err())
+			return 0, abandoned(ctx)
 		}
 	}
 	defer func() { <-f.busy }()
 	if f.number != 0 {
 		return f.number, nil
 	}
-	var holds []*hold
-	for i := range owner.grips {
-		if g := &owner.grips[i]; g.parent == nil && g.inUse() {
-			holds = append(holds, g.hold)
-		}
-	}
+	holds := holdsOf(owner.grips, func(g *grip) bool { return g.parent == nil && g.inUse() })
 	locker := owner.mutex.locker
 	number, err := locker.raise(ctx, holds, 0)
 	// Every counter that the next holder may read must reach the number.

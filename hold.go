@@ -28,10 +28,10 @@ type hold struct {
 	ttl    time.Duration
 	err    error     // why it is over
 	fault  error     // why the last renewal failed
-	since  time.Time // when its lease opened; zero before that, and between two local holders
+	since  time.Time // when EventAcquired was sent; zero before that, and between two local holders
 	limit  time.Time // MaxHold, or zero
 	keep   time.Time // MinHold, or zero
-	root   *grip
+	root   *grip     // nil until its lease opens, and between two local holders
 	nested map[*grip]struct{}
 }
 
@@ -56,7 +56,7 @@ func (h *hold) term(sent time.Time, ttl time.Duration) watchdog.Term {
 	term := watchdog.Term{Until: h.cfg.Until(sent, ttl)}
 	if !h.limit.IsZero() && !term.Until.Before(h.limit) {
 		term.Until = h.limit
-	} else if h.cfg.Watchdog || h.since.IsZero() && h.watch != nil {
+	} else if h.cfg.Watchdog || h.root == nil && h.watch != nil {
 		term.RenewAt = sent.Add(min(ttl/3, term.Until.Sub(sent)/2))
 	}
 	return term
@@ -69,7 +69,7 @@ func (h *hold) open(g *grip, now time.Time) bool {
 	if h.err != nil || !now.Before(h.watch.Until()) {
 		return false
 	}
-	h.root, h.since = g, now
+	h.root = g
 	if d := h.cfg.MinHold; d > 0 && now.Add(d).After(h.keep) {
 		h.keep = now.Add(d)
 	}
@@ -84,7 +84,8 @@ func (h *hold) open(g *grip, now time.Time) bool {
 
 func (h *hold) until() time.Time { return h.watch.Until() }
 
-func (h *hold) fullEnough() time.Duration { return fullEnough(&h.cfg.Terms, h.cfg.TTL) }
+// fullUntil is the last moment at which the hold has enough validity left to start a lease.
+func (h *hold) fullUntil() time.Time { return h.until().Add(-h.cfg.FullEnough(h.cfg.TTL)) }
 
 func (h *hold) timeout() time.Duration {
 	h.mu.Lock()
@@ -96,20 +97,6 @@ func (h *hold) cause() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.err
-}
-
-// checkTTL says why the hold cannot be extended by ttl, if it cannot.
-func (h *hold) checkTTL(ttl time.Duration) error {
-	if ttl == 0 {
-		return nil
-	}
-	if err := h.cfg.CheckTTL(ttl); err != nil {
-		return invalid(err)
-	}
-	if q := h.claim.Quarantine; q > 0 && ttl > q {
-		return invalidf("a TTL of %v is above the lease's quarantine of %v: see redlock.WithQuarantine", ttl, q)
-	}
-	return nil
 }
 
 // Ended implements watchdog.Target.
@@ -155,138 +142,4 @@ func (h *hold) end(err error) {
 	}
 	h.locker.endTurn(h)
 	h.locker.events.ended(context.Background(), EventLost, h, since, err)
-}
-
-// Renew implements watchdog.Target.
-func (h *hold) Renew(w *watchdog.Watch) {
-	h.mu.Lock()
-	wanted := h.cfg.Watchdog || h.since.IsZero()
-	h.mu.Unlock()
-	if wanted {
-		h.renew(0, func(err error) {
-			if err != nil {
-				w.Failed()
-			}
-		})
-	}
-}
-
-func (h *hold) extend(ttl time.Duration) <-chan error {
-	done := make(chan error, 1)
-	h.renew(ttl, func(err error) { done <- err })
-	return done
-}
-
-// renew asks for a new term, and makes ttl the hold's TTL if it is not 0 and the vote wins. It does not block.
-func (h *hold) renew(ttl time.Duration, done func(error)) {
-	h.mu.Lock()
-	err, life := h.err, ttl
-	if life == 0 {
-		life = h.ttl
-	}
-	timeout, inRedis := h.cfg.Timeout(life), life
-	if !h.limit.IsZero() {
-		life = h.cfg.Covering(max(time.Until(h.limit), 0), life)
-		inRedis = life
-	}
-	if !h.keep.IsZero() {
-		inRedis = max(life, time.Until(h.keep))
-	}
-	h.mu.Unlock()
-	if err != nil {
-		done(err)
-		return
-	}
-	h.claim.Renew(inRedis, timeout, func(r *vote.Round) {
-		done(h.renewed(r, life, ttl))
-	})
-}
-
-func (h *hold) renewed(r *vote.Round, life, newTTL time.Duration) error {
-	result := r.Result()
-	var fault error
-	if result == vote.Unavailable {
-		fault = unavailable(r)
-	}
-	h.mu.Lock()
-	h.fault = fault
-	counted := result == vote.Granted && h.watch.Renewed(h.term(r.Sent, life))
-	if counted && newTTL > 0 {
-		h.ttl = newTTL
-	}
-	h.mu.Unlock()
-
-	switch {
-	case counted:
-		h.claim.Repair(r, life/3+2*r.Timeout)
-		h.locker.events.renewed(h, r.Sent, nil)
-		return nil
-	case fault != nil:
-		h.locker.events.renewed(h, r.Sent, fault)
-		return fault
-	case result == vote.Refused:
-		h.end(errRemoved)
-	case time.Now().Before(h.until()): // only Close stops the watch of a hold that is valid and not over
-		h.Ended(watchdog.ErrClosed)
-	default:
-		h.Ended(watchdog.ErrExpired)
-	}
-	return h.cause()
-}
-
-// release is the end of one holder's use of a hold.
-type release struct {
-	hold  *hold       // nil if other leases still use it
-	round *vote.Round // nil if it was passed on
-	since time.Time   // zero if its end has been reported
-}
-
-// release passes the hold to the next local caller, or gives it back to Redis.
-func (h *hold) release(inline bool) release {
-	h.mu.Lock()
-	rel, keep := release{hold: h}, h.keep
-	if h.err == nil {
-		rel.since = h.since
-	}
-	h.root, h.since = nil, time.Time{}
-	passable := h.err == nil
-	h.mu.Unlock()
-	if passable && h.locker.pass(h) {
-		return rel
-	}
-
-	h.mu.Lock()
-	if h.err == nil {
-		h.err = ErrReleased
-		h.watch.Stop()
-	}
-	ttl := h.ttl
-	h.mu.Unlock()
-	// A renewal may be on its way, and an earlier term may have been longer.
-	left := max(ttl, h.cfg.MinHold, time.Until(h.until()))
-	rel.round = h.claim.Release(keep, left, h.cfg.Timeout(ttl), inline)
-	return rel
-}
-
-// confirm waits for Redis, and reports the release.
-func (r release) confirm(ctx context.Context) (err error) {
-	if r.hold == nil {
-		return nil
-	}
-	kind := EventReleased
-	if r.round != nil {
-		switch r.round.Wait() {
-		case vote.Unavailable:
-			err = unavailable(r.round)
-		case vote.Refused:
-			// A key that expired on the release's way was not lost while it was in use.
-			if time.Now().Before(r.hold.until()) {
-				kind, err = EventLost, errRemoved
-			}
-		default:
-		}
-		r.round.Recycle()
-	}
-	r.hold.locker.events.ended(ctx, kind, r.hold, r.since, err)
-	return err
 }

@@ -63,15 +63,12 @@ func (l *Locker) ForceUnlock(ctx context.Context, name string) error {
 }
 
 func (l *Locker) inspect(ctx context.Context, name string) (*vote.Round, error) {
-	if err := checkNames(name); err != nil {
-		return nil, err
-	}
-	if err := l.enter(); err != nil {
+	if err := l.mutex(name, nil).enter(); err != nil {
 		return nil, err
 	}
 	defer l.calls.Done()
-	if err := ctx.Err(); err != nil {
-		return nil, gaveUp(errNoAnswer, err)
+	if err := abandoned(ctx); err != nil {
+		return nil, err
 	}
 	r := l.panel.Inspect(name, l.timeout())
 	return r, l.complete(ctx, r)

@@ -1,7 +1,6 @@
 package quorlock
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -169,42 +168,6 @@ func (l *Lease) loseAll(err error) {
 	}
 }
 
-// Unlock ends the lease, and releases the lock once its nested leases are unlocked too. It does so even if ctx is
-// cancelled, takes no longer than about the node timeout, and never removes another holder's key.
-//
-// It returns nil; [ErrLost] if the lease was lost; [ErrReleased] on a second call; or [ErrUnavailable] if the release is
-// unconfirmed, in which case it is retried in the background until the key would have expired.
-func (l *Lease) Unlock(ctx context.Context) error {
-	if !l.retire() {
-		return ErrReleased
-	}
-	if errors.Is(l.Err(), ErrClosed) && !time.Now().Before(l.Until()) {
-		l.setLoss(errExpired)
-	}
-	l.end(ErrReleased)
-	if lost := l.lost(); lost != nil {
-		l.loseAll(lost) // whoever ended the lease may not have got this far, and nothing lost may be passed on
-	}
-
-	var one [1]release
-	releases := one[:0]
-	for i := range l.grips {
-		releases = append(releases, l.grips[i].letGo(len(l.grips) == 1))
-	}
-	var unconfirmed error
-	for _, r := range releases {
-		if err := r.confirm(ctx); errors.Is(err, ErrLost) {
-			l.setLoss(err)
-		} else if err != nil {
-			unconfirmed = err
-		}
-	}
-	if lost := l.lost(); lost != nil {
-		return lost
-	}
-	return unconfirmed
-}
-
 // retire reports whether this is the lease's first Unlock or Detach.
 func (l *Lease) retire() bool {
 	l.mu.Lock()
@@ -220,44 +183,4 @@ func (l *Lease) setLoss(err error) {
 	if l.loss == nil {
 		l.loss = err
 	}
-}
-
-// Extend renews the lease now, and makes ttl its TTL from here on; 0 keeps the TTL. It never shortens the time already
-// granted and never revives a lost lease. After [ErrUnavailable] the lease is as it was.
-//
-// On a quorum, a ttl above the lease's quarantine is [ErrInvalid]: the restart guard could not protect it.
-func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
-	for i := range l.grips {
-		if err := l.grips[i].hold.checkTTL(ttl); err != nil {
-			return err
-		}
-		if ttl != 0 {
-			l.mutex.locker.endTurn(l.grips[i].hold) // it will no longer have the next caller's terms
-		}
-	}
-	if err := l.Err(); err != nil {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return gaveUp(errNoAnswer, err)
-	}
-	renewals := make([]<-chan error, len(l.grips))
-	for i := range l.grips {
-		renewals[i] = l.grips[i].hold.extend(ttl)
-	}
-	var failure error
-	for _, done := range renewals {
-		select {
-		case err := <-done:
-			if err != nil {
-				failure = err
-			}
-		case <-ctx.Done():
-			failure = gaveUp(errNoAnswer, ctx.Err())
-		}
-	}
-	if err := l.Err(); err != nil {
-		return err
-	}
-	return failure
 }

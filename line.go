@@ -3,13 +3,9 @@ package quorlock
 import (
 	"container/list"
 	"errors"
-	"time"
 
 	"github.com/quorlock/quorlock/internal/config"
 )
-
-// turnLength bounds how long a process passes a lock among its own callers while other processes wait.
-const turnLength = 20 * time.Millisecond
 
 // line is one process's callers of Lock on one name, in order of arrival. Only its head talks to Redis, or the readers
 // at its head while nothing is in their way. Locker.mu guards it, and it exists only while it has callers.
@@ -21,14 +17,6 @@ type line struct {
 	waiting list.List // of *waiter
 	arrived uint64    // counts waiters
 	turn    *turn
-}
-
-// turn is a time in which a hold passes from one local caller to the next, without a round trip.
-type turn struct {
-	hold  *hold
-	last  uint64 // the last waiter that was there when it began
-	ends  time.Time
-	timer *time.Timer
 }
 
 type waiter struct {
@@ -46,8 +34,8 @@ func (c *call) queue(name string) (*hold, error) {
 	if gift != nil || err != nil {
 		return gift, err
 	}
-	t := contender{call: *c, name: name, reason: reason}
-	h, err := t.contend(func(reason error) {
+	t := pursuit{contender: contender{call: *c, name: name, reason: reason}}
+	h, err := t.run(func(reason error) {
 		c.waited = true
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -141,58 +129,4 @@ func (ln *line) callHead(gift *hold) {
 	w := ln.waiting.Remove(ln.waiting.Front()).(*waiter)
 	w.gift = gift
 	close(w.called)
-}
-
-// startTurn lets h pass to those who are waiting now, for as long as it still makes a full lease.
-func (l *Locker) startTurn(ln *line, h *hold) {
-	if ln.waiting.Len() == 0 || h.cfg.MinHold > 0 || h.cfg.MaxHold > 0 {
-		return
-	}
-	h.line.Store(ln)
-	ends := earlier(time.Now().Add(turnLength), h.until().Add(-h.fullEnough()))
-	ln.turn = &turn{hold: h, last: ln.arrived, ends: ends, timer: time.AfterFunc(time.Until(ends), func() { l.endTurn(h) })}
-}
-
-// heir returns the waiter to whom the turn's hold would pass now, or nil.
-func (ln *line) heir() *waiter {
-	if ln.waiting.Len() == 0 || !time.Now().Before(ln.turn.ends) {
-		return nil
-	}
-	if w := ln.head(); !w.shared && w.number <= ln.turn.last && *w.terms == ln.turn.hold.cfg.Terms {
-		return w
-	}
-	return nil
-}
-
-// pass gives h, which its holder has finished with, to the next local caller. It reports whether there was one.
-func (l *Locker) pass(h *hold) bool {
-	ln := h.line.Load()
-	if ln == nil {
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if ln.turn == nil || ln.turn.hold != h {
-		return false
-	}
-	passed := ln.heir() != nil
-	if passed {
-		ln.callHead(h)
-	}
-	l.advance(ln)
-	return passed
-}
-
-// endTurn makes sure that h is not passed on.
-func (l *Locker) endTurn(h *hold) {
-	ln := h.line.Load()
-	if ln == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if ln.turn != nil && ln.turn.hold == h {
-		ln.turn.ends = time.Time{}
-		l.advance(ln)
-	}
 }

@@ -2,7 +2,6 @@ package quorlock
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -50,36 +49,36 @@ type mutex struct {
 
 // Mutex returns the lock called name, which can be any bytes from 1 up to 16 KiB. Making one costs no I/O and keeps
 // nothing.
-func (l *Locker) Mutex(name string, opts ...Option) Mutex { return l.mutex(name, l.cfg, opts) }
+func (l *Locker) Mutex(name string, opts ...Option) Mutex { return l.mutex(name, opts) }
 
 // RWMutex returns the read-write lock called name.
-func (l *Locker) RWMutex(name string, opts ...Option) RWMutex { return l.mutex(name, l.cfg, opts) }
+func (l *Locker) RWMutex(name string, opts ...Option) RWMutex { return l.mutex(name, opts) }
 
 // MultiMutex returns a lock on all of names or none, for up to 10,000 names. Callers never deadlock, whatever the order
 // of their names; duplicates collapse. Losing one name loses all. Locking a member with the lease's context nests, and
 // one fence is valid for every member.
 func (l *Locker) MultiMutex(names []string, opts ...Option) Mutex {
 	m := &mutex{locker: l, names: slices.Compact(slices.Sorted(slices.Values(names)))}
-	m.configure(l.cfg, opts)
+	m.configure(opts)
 	return m
 }
 
-func (l *Locker) mutex(name string, base *config.Config, opts []Option) *mutex {
+func (l *Locker) mutex(name string, opts []Option) *mutex {
 	m := &mutex{locker: l, one: [1]string{name}}
 	m.names = m.one[:]
-	m.configure(base, opts)
+	m.configure(opts)
 	return m
 }
 
-func (m *mutex) configure(base *config.Config, opts []Option) {
-	if m.cfg, m.err = base, checkNames(m.names...); m.err == nil && (len(opts) > 0 || base != m.locker.cfg) {
-		cfg := *base
+func (m *mutex) configure(opts []Option) {
+	if m.cfg, m.err = m.locker.cfg, checkNames(m.names); m.err == nil && len(opts) > 0 {
+		cfg := *m.cfg
 		cfg.Place = config.Mutex
 		m.cfg, m.err = &cfg, apply(&cfg, opts)
 	}
 }
 
-func checkNames(names ...string) error {
+func checkNames(names []string) error {
 	switch {
 	case len(names) == 0:
 		return invalidf("the list of names is empty")
@@ -111,15 +110,19 @@ func (m *mutex) Lock(ctx context.Context) (*Lease, error) {
 
 func (m *mutex) TryLock(ctx context.Context) (*Lease, error) { return m.lock(ctx, false) }
 
-func (m *mutex) lock(ctx context.Context, wait bool) (*Lease, error) {
+// enter starts a call, which must end with Locker.calls.Done unless this fails.
+func (m *mutex) enter() error {
 	if m.err != nil {
-		return nil, m.err
+		return m.err
 	}
-	l := m.locker
-	if err := l.enter(); err != nil {
+	return m.locker.enter()
+}
+
+func (m *mutex) lock(ctx context.Context, wait bool) (*Lease, error) {
+	if err := m.enter(); err != nil {
 		return nil, err
 	}
-	defer l.calls.Done()
+	defer m.locker.calls.Done()
 
 	c := call{mutex: m, ctx: ctx, ticket: time.Now()}
 	if wait && m.cfg.MaxWait > 0 {
@@ -128,28 +131,6 @@ func (m *mutex) lock(ctx context.Context, wait bool) (*Lease, error) {
 		defer cancel()
 	}
 	lease, err := c.run(wait)
-	l.events.called(ctx, &c, lease, err)
+	m.locker.events.called(ctx, &c, lease, err)
 	return lease, err
-}
-
-// Do locks m, runs fn with the lease's context, and unlocks after fn returns or panics.
-//
-// Once fn has run, Do returns its error, joined with [ErrLost] if the lease was lost before fn returned. A release that
-// Redis does not confirm goes to the [Observer] only, so that finished work is not retried because of it. If fn detaches
-// the lease, it is not unlocked. If fn takes other locks, an ErrLocked or ErrUnavailable from Do may be its own.
-func Do(ctx context.Context, m Mutex, fn func(context.Context) error) (err error) {
-	if m == nil || fn == nil {
-		return invalidf("Do needs a mutex and a function")
-	}
-	lease, err := m.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		_ = lease.Unlock(ctx)
-		if lost := lease.lost(); lost != nil && !errors.Is(err, lost) {
-			err = errors.Join(err, lost)
-		}
-	}()
-	return fn(lease.Context(ctx))
 }

@@ -1,30 +1,18 @@
 package quorlock
 
 import (
+	"cmp"
 	"container/list"
 	"errors"
-	"time"
 )
 
-// grip is one lease's use of one hold. The grips of a hold form a tree: each has one writing child at a time, or any
-// number of reading ones. Its hold's mu guards the fields after parent.
-type grip struct {
-	lease  *Lease
-	hold   *hold
-	parent *grip // nil for the outermost
-
-	done     bool       // its lease has let go
-	children int        // those that are not done, or have children themselves
-	readers  bool       // the children are readers
-	waiting  *list.List // of sibling; made by the first to wait
-}
-
-// nest makes g a child of the grip on name that the context owns. It returns false if there is none.
+// nest makes g a child of the grip on name that the context owns. It returns false, nil if there is none and the
+// call may go on to Redis.
 func (c *call) nest(g *grip, name string, wait bool) (bool, error) {
 	for {
 		parent, err := c.owned(name)
 		if parent == nil {
-			return false, err
+			return false, cmp.Or(err, abandoned(c.ctx))
 		}
 		if err := c.ctx.Err(); err != nil {
 			return false, gaveUp(ErrLocked, err)
@@ -123,63 +111,4 @@ func (g *grip) admitWaiting() {
 		}
 		place = next
 	}
-}
-
-// open lets the hold end g's lease. It returns false if the hold is over.
-func (g *grip) open(now time.Time) bool {
-	h := g.hold
-	if g.parent == nil {
-		return h.open(g, now)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.nested == nil {
-		h.nested = map[*grip]struct{}{}
-	}
-	h.nested[g] = struct{}{}
-	return h.err == nil
-}
-
-// retract undoes open, for a lease that could not open all its grips.
-func (g *grip) retract() {
-	h := g.hold
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if g.parent == nil {
-		h.root, h.since, h.keep = nil, time.Time{}, time.Time{}
-	}
-}
-
-func (g *grip) root() *grip {
-	for g.parent != nil {
-		g = g.parent
-	}
-	return g
-}
-
-// inUse reports whether g, or a lease nested in it, still has its hold.
-func (g *grip) inUse() bool {
-	g.hold.mu.Lock()
-	defer g.hold.mu.Unlock()
-	return !g.done || g.children > 0
-}
-
-// letGo ends g. The last grip of a hold to end releases it.
-func (g *grip) letGo(inline bool) release {
-	h := g.hold
-	h.mu.Lock()
-	g.done = true
-	delete(h.nested, g)
-	for g.done && g.children == 0 && g.parent != nil {
-		g = g.parent
-		if g.children--; g.children == 0 {
-			g.admitWaiting()
-		}
-	}
-	last := g.done && g.children == 0
-	h.mu.Unlock()
-	if !last {
-		return release{}
-	}
-	return h.release(inline)
 }

@@ -2,7 +2,6 @@ package quorlock
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -52,8 +51,18 @@ func (q *events) called(ctx context.Context, c *call, lease *Lease, err error) {
 	for i := range lease.grips {
 		if g := &lease.grips[i]; g.parent == nil {
 			e.Kind, e.Name = EventAcquired, g.hold.name
-			q.emit(ctx, e)
+			q.acquired(ctx, e, g.hold)
 		}
+	}
+}
+
+// acquired reports e, after which h's end is reported too: here, if it has come already.
+func (q *events) acquired(ctx context.Context, e Event, h *hold) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.since = time.Now()
+	if q.emit(ctx, e); h.err != nil {
+		q.ended(ctx, EventLost, h, h.since, h.err)
 	}
 }
 
@@ -138,31 +147,4 @@ func (q *events) flush(deadline time.Time) {
 		case <-time.After(time.Until(deadline)):
 		}
 	}
-}
-
-func logEvent(ctx context.Context, logger *slog.Logger, e Event) {
-	level := slog.LevelDebug
-	switch {
-	case errors.Is(e.Err, context.Canceled): // the caller's own doing
-	case e.Kind == EventNodeRecovered:
-		level = slog.LevelInfo
-	case errors.Is(e.Err, ErrLost), errors.Is(e.Err, ErrUnavailable) && e.Kind != EventWaited, e.Kind == EventNodeFault, e.Kind == EventDropped:
-		level = slog.LevelWarn
-	}
-	if !logger.Enabled(ctx, level) {
-		return
-	}
-	record := slog.NewRecord(e.Time, level, "quorlock: "+string(e.Kind), 0)
-	switch {
-	case e.Node != "":
-		record.AddAttrs(slog.String("node", e.Node))
-	case e.Dropped > 0:
-		record.AddAttrs(slog.Int("events", e.Dropped))
-	default:
-		record.AddAttrs(slog.String("name", e.Name), slog.Bool("shared", e.Shared), slog.Duration("duration", e.Duration))
-	}
-	if e.Err != nil {
-		record.AddAttrs(slog.String("error", e.Err.Error()))
-	}
-	_ = logger.Handler().Handle(ctx, record)
 }

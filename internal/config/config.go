@@ -76,6 +76,14 @@ func (t *Terms) Covering(d, ttl time.Duration) time.Duration {
 	return time.Duration(min(float64(d+fixedDrift)/(1-t.DriftFactor)+1, float64(ttl)))
 }
 
+// KeyLife is how long a key is set for, to give a first term of ttl.
+func (t *Terms) KeyLife(ttl time.Duration) time.Duration { return max(ttl, t.MinHold) }
+
+// FullEnough is the validity that a new lease must have left: 90% of ttl, unless the drift margin leaves no room.
+func (t *Terms) FullEnough(ttl time.Duration) time.Duration {
+	return min(ttl-ttl/10, ttl-t.Drift(ttl)-ttl/20)
+}
+
 // Timeout is the longest wait for a node's answer, for a lease of the given TTL.
 func (t *Terms) Timeout(ttl time.Duration) time.Duration {
 	if t.NodeTimeout > 0 {

@@ -100,20 +100,6 @@ func (a *acks) probe(l *link, timeout time.Duration) {
 	}
 }
 
-// aside runs f on a goroutine that Close waits for.
-func (l *link) aside(f func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.workers++
-	go func() {
-		f()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.workers--
-		l.noteDrained()
-	}()
-}
-
 // judge takes back every yes that lacks its acknowledgements.
 func (a *acks) judge(b *batch, req ackRequest) {
 	if a.fixed == 0 {

@@ -2,14 +2,10 @@ package node
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
-
-// maxRedone bounds how often one op is sent again.
-const maxRedone = 8
 
 // batch is one pipeline: plain SETs, then one script for all the rest, so that the marker is read after the writes and
 // on their connection. A worker reuses its batch.
@@ -133,143 +129,4 @@ func (b *batch) admit(r *result, plain bool) bool {
 		r.err = errSkipped
 	}
 	return r.entered
-}
-
-func (b *batch) decode() {
-	for _, call := range b.own {
-		_, _ = b.decodeCall(call)
-	}
-	var marker *Marker
-	var markerErr error
-	if b.shared.cmd != nil {
-		marker, markerErr = b.decodeCall(&b.shared)
-	}
-	for i := range b.results {
-		r := &b.results[i]
-		if r.set == nil {
-			continue
-		}
-		switch err := r.set.Err(); {
-		case err == nil && b.link.node.markerKey == "":
-			r.Verdict = Yes
-		case err == nil:
-			r.Verdict, r.Marker, r.err = Yes, marker, markerErr
-		case errors.Is(err, redis.Nil):
-			// The script says who has the key, which may be this very token, and queues.
-			r.Verdict, r.contended, r.redo = No, true, true
-			r.op.source = redis.HasErrorPrefix(markerErr, "NOSCRIPT")
-		default:
-			r.err = err
-		}
-	}
-	for _, cmd := range b.cmds {
-		if err := cmd.Err(); err != nil && !refused(err) {
-			b.fault = err
-			break
-		}
-	}
-}
-
-// decodeCall fills in the results of one script call, and returns its marker.
-func (b *batch) decodeCall(call *scriptCall) (marker *Marker, err error) {
-	report, err := call.decode()
-	if report != "" {
-		marker, err = b.link.node.readMarker(report)
-	}
-	for _, r := range call.others {
-		if r.err == nil && r.op.Kind.vouches() {
-			r.Marker, r.err = marker, err
-		}
-	}
-	return marker, err
-}
-
-func (n *Node) readMarker(report string) (*Marker, error) {
-	if report[0] == '-' {
-		return nil, scriptError(report[1:])
-	}
-	marker, err := parseMarker(report)
-	if err == nil {
-		n.cfg.OnMarker(n.cfg.Index, marker)
-	}
-	return marker, err
-}
-
-// conclude keeps the books for one op, and decides whether it is answered or sent again.
-func (b *batch) conclude(r *result) {
-	op, n := r.op, b.link.node
-	if r.entered {
-		switch {
-		case r.Verdict == Pending && unsent(r.err), r.Verdict == No && (r.set != nil || op.Life == 0):
-			op.Seat.retract()
-		case r.Verdict == Pending && !refused(r.err):
-			op.Seat.state.Or(seatDoubtful)
-		}
-	}
-	if r.err != nil {
-		r.redo = b.recover(r)
-		r.Answer = b.link.unknown(r.err)
-	} else if op.Kind == Acquire && (r.set == nil || r.contended) {
-		n.hot.set(op.hash, r.contended)
-		if r.Verdict == No && r.set == nil && op.Waiter != nil {
-			n.listen(r.heard, op.Timeout)
-		}
-	}
-	if r.redo || r.forward != nil {
-		op.scripted = op.scripted || r.entered
-		if op.redone++; op.redone > maxRedone {
-			r.redo, r.forward = false, nil
-		}
-	}
-}
-
-// recover reports whether r's error is one that sending the op again, in another way, gets past.
-func (b *batch) recover(r *result) bool {
-	op, err := r.op, r.err
-	switch {
-	case errors.Is(err, errSkipped):
-		return false
-	case errors.Is(err, errAckNeeded):
-		return true
-	case redis.HasErrorPrefix(err, "NOSCRIPT"):
-		op.source = true
-		return true
-	case hungUp(err) && (op.repeated || !b.probe) && time.Since(op.Sent) < op.Timeout/4 && !op.needless():
-		// The connection may just have been stale, unless the server was failing already or this has gone on for long.
-		op.repeated = true
-		return true
-	case !op.alone && (redis.IsTryAgainError(err) || redis.HasErrorPrefix(err, "CROSSSLOT") || redis.IsPermissionError(err)):
-		// A migrating slot or a sharding proxy refuses scripts on two keys, and one forbidden key fails a whole script.
-		op.alone, op.scripted = true, true
-		return true
-	}
-	if c := b.link.node.cluster; c != nil {
-		r.forward = c.redirect(b.link, op, err)
-	}
-	return false
-}
-
-// deliver answers the ops that have left the link, and empties the batch.
-func (b *batch) deliver() {
-	for i := range b.results {
-		// An op that is redone may already belong to another worker.
-		switch r := &b.results[i]; {
-		case r.late:
-			b.link.node.retryRelease(r.op, &r.Answer)
-		case r.redo:
-		case r.forward != nil:
-			r.forward().submit(r.op, false)
-		default:
-			b.link.node.retryRelease(r.op, &r.Answer)
-			if r.op.Kind == Release && r.op.repeated && r.Verdict == No {
-				r.Verdict = Yes // the earlier copy may have removed the key
-			}
-			r.op.answer(&r.Answer)
-		}
-	}
-	clear(b.ops)
-	clear(b.results)
-	clear(b.cmds)
-	b.ops, b.results, b.cmds, b.own = b.ops[:0], b.results[:0], b.cmds[:0], nil
-	b.shared = scriptCall{plain: b.shared.plain[:0], others: b.shared.others[:0]}
 }

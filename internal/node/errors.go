@@ -82,9 +82,9 @@ func hungUp(err error) bool {
 		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-// presentable keeps the link's own cancellation, and arguments that a server echoes (a password, if it does not know
+// Presentable keeps the link's own cancellation, and arguments that a server echoes (a password, if it does not know
 // AUTH), out of the caller's errors.
-func presentable(err error) error {
+func Presentable(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return errTimeout
 	}

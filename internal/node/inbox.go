@@ -13,8 +13,9 @@ import (
 type hearing int8
 
 const (
-	unheard hearing = 0
-	heard   hearing = 1
+	_ hearing = iota - 1 // it cannot tell
+	unheard
+	heard
 )
 
 // Pauses before subscribing again.

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,9 +19,6 @@ const (
 	// A link that has heard nothing for stallAfter sheds moot ops whenever shedAbove more have piled up.
 	stallAfter = 50 * time.Millisecond
 	shedAbove  = 1024
-
-	idleAfter = 100 * time.Millisecond // a worker without work ends after one to two of these
-	sweepGap  = 2 * time.Millisecond
 )
 
 // link sends one server's ops in batches. It never waits to fill a batch: ops gather while others are in flight.
@@ -79,85 +75,12 @@ func (l *link) submit(op *Op, inline bool) {
 	l.fail(errSkipped, shed...)
 }
 
-// runInline sends one batch on the caller's goroutine, and unlocks mu.
-func (l *link) runInline() {
-	b := l.spare
-	if l.spare = nil; b == nil {
-		b = &batch{link: l}
-	}
-	if l.take(b) {
-		l.fly(b)
-		l.mu.Unlock()
-		b.deliver()
-		l.mu.Lock()
-	}
-	l.spare = b
-	l.kick()
-	l.noteDrained()
-	l.mu.Unlock()
-}
-
-// kick makes sure that a worker is coming, if there is work and room for another batch.
-func (l *link) kick() {
-	if l.awake > 0 || !l.ready() {
-		return
-	}
-	l.awake++
-	if last := len(l.idle) - 1; last >= 0 {
-		l.idle[last].wake <- true
-		l.idle = l.idle[:last]
-		return
-	}
-	l.workers++
-	go l.work(&batch{link: l, wake: make(chan bool, 1)})
-}
-
 func (l *link) ready() bool {
 	limit := maxFlights
 	if l.near || l.failing.Load() {
 		limit = fewFlights
 	}
 	return l.queue.len+l.urgent.len > 0 && len(l.flights) < limit
-}
-
-// work sends batches until it is dismissed. It counts as awake on entry and at the top of each turn.
-func (l *link) work(b *batch) {
-	l.mu.Lock()
-	for {
-		if !l.lone {
-			// Callers that are ready to run get to add their ops first.
-			l.mu.Unlock()
-			runtime.Gosched()
-			l.mu.Lock()
-		}
-		l.awake--
-		if l.take(b) {
-			l.kick()
-			l.fly(b)
-			l.awake++
-			l.mu.Unlock()
-			b.deliver()
-			l.mu.Lock()
-		} else if !l.park(b) {
-			break
-		}
-	}
-	l.workers--
-	l.noteDrained()
-	l.mu.Unlock()
-}
-
-// park waits for work, and returns false if the worker should end instead. It unlocks mu meanwhile.
-func (l *link) park(b *batch) bool {
-	if l.node.closed.Load() {
-		return false
-	}
-	b.parked = time.Now()
-	l.idle = append(l.idle, b)
-	l.arm(b.parked.Add(idleAfter))
-	l.mu.Unlock()
-	defer l.mu.Lock()
-	return <-b.wake
 }
 
 // take fills b with the ops that may go now.
@@ -255,33 +178,15 @@ func (l *link) fail(err error, ops ...*Op) {
 }
 
 func (l *link) unknown(err error) Answer {
-	return Answer{Verdict: Unknown, Detail: &Detail{Err: presentable(err), Addr: l.server.Addr()}}
+	return Answer{Verdict: Unknown, Detail: &Detail{Err: Presentable(err), Addr: l.server.Addr()}}
 }
 
 // setFault records whether the server answers.
 func (l *link) setFault(err error) {
 	if failing := err != nil; l.failing.Load() != failing && l.failing.Swap(failing) != failing && l.node.cfg.OnFault != nil {
 		if failing {
-			err = presentable(err)
+			err = Presentable(err)
 		}
 		l.node.cfg.OnFault(l.server.Addr(), err)
-	}
-}
-
-// drain dismisses the idle workers, and waits until deadline for the others.
-func (l *link) drain(deadline time.Time) {
-	drained := make(chan struct{})
-	l.mu.Lock()
-	l.drained = drained
-	l.dismiss(time.Now())
-	l.noteDrained()
-	l.mu.Unlock()
-	await(drained, deadline)
-}
-
-func (l *link) noteDrained() {
-	if l.drained != nil && l.workers == 0 && len(l.flights) == 0 {
-		close(l.drained)
-		l.drained = nil
 	}
 }

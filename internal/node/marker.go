@@ -37,3 +37,15 @@ func parseMarker(report string) (*Marker, error) {
 	age := time.Duration(now-born-1) * time.Millisecond
 	return &Marker{ID: field[2], Run: field[5], Age: max(age, 0), Founded: field[4] == "1"}, nil
 }
+
+// readMarker parses a script's report of the marker, and shows it to OnMarker.
+func (n *Node) readMarker(report string) (*Marker, error) {
+	if report[0] == '-' {
+		return nil, scriptError(report[1:])
+	}
+	marker, err := parseMarker(report)
+	if err == nil {
+		n.cfg.OnMarker(n.cfg.Index, marker)
+	}
+	return marker, err
+}

@@ -27,9 +27,6 @@ type Refusal struct {
 	Err     error
 }
 
-// Presentable returns err without the arguments that a server may have echoed, which can include a password.
-func Presentable(err error) error { return presentable(err) }
-
 // ProbeKey returns a key that does not exist, among those that a Locker uses. On a cluster it is in the given slot.
 func (s Keyspace) ProbeKey(slot int) string {
 	kind := string(appendID([]byte("probe:")))
@@ -58,7 +55,7 @@ func (s Keyspace) Probe(ctx context.Context, client *redis.Client, key string) [
 	note := func(command string, need Need, err error) {
 		// NOSCRIPT only follows from a refused EVAL.
 		if err != nil && !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
-			refusals = append(refusals, Refusal{command, need, presentable(err)})
+			refusals = append(refusals, Refusal{command, need, Presentable(err)})
 		}
 	}
 	for need, group := range commands {
@@ -87,7 +84,7 @@ func (s Keyspace) PeekMarker(ctx context.Context, client *redis.Client, now time
 	case errors.Is(err, redis.Nil):
 		return nil, nil
 	case err != nil:
-		return nil, fmt.Errorf("cannot read the restart marker %s: %w", s.marker(), presentable(err))
+		return nil, fmt.Errorf("cannot read the restart marker %s: %w", s.marker(), Presentable(err))
 	case !strings.HasSuffix(stored, run):
 		return nil, nil
 	}

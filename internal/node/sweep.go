@@ -2,6 +2,9 @@ package node
 
 import "time"
 
+// sweepGap is the least time between two sweeps.
+const sweepGap = 2 * time.Millisecond
+
 // One timer for each link enforces the timeouts of all its ops, whatever the client is doing, and ends idle workers.
 
 // arm brings the next sweep forward to at. A sweep that comes too early is harmless.
@@ -71,13 +74,5 @@ func (l *link) sweep() {
 	timeout.InFlight = true
 	for _, op := range overdue {
 		op.answer(&timeout)
-	}
-}
-
-// dismiss ends the workers that have been idle since before the given time.
-func (l *link) dismiss(since time.Time) {
-	for len(l.idle) > 0 && !l.idle[0].parked.After(since) {
-		l.idle[0].wake <- false
-		l.idle[0], l.idle = nil, l.idle[1:]
 	}
 }

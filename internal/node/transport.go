@@ -78,7 +78,9 @@ type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-func (t *clientTransport) Listen(ctx context.Context, timeout time.Duration, channel string, live func(), message func(string)) error {
+func (t *clientTransport) Listen(
+	ctx context.Context, timeout time.Duration, channel string, live func(), message func(string),
+) error {
 	sub := t.timed(timeout).Subscribe(ctx)
 	defer sub.Close()
 	// Only closing it interrupts a read.

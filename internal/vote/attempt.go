@@ -22,12 +22,15 @@ type Standing struct {
 	Recovers bool          // a majority answered, so that the restart guard is what stands in its way
 }
 
+// Won reports whether the attempt has enough grants.
+func (s Standing) Won() bool { return s.Result == Granted || s.Result == Founding }
+
 // Standing describes an attempt.
 func (r *Round) Standing() Standing {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := Standing{Result: r.result, Direct: r.direct, Woken: r.woken, Expiry: -1}
-	if r.result == Granted || r.result == Undecided {
+	if s.Won() || r.result == Undecided {
 		return s
 	}
 	b, ahead := r.ballot(), 0

@@ -5,7 +5,6 @@ local READERS, FOREIGN = 1, 2
 
 local function owner(value) return string.sub(value, 1, 34) end
 local function token(value) return string.sub(value, 1, 43) end
-local function ticket(value) return tonumber(string.sub(value, 4, 10), 16) * 268435456 + tonumber(string.sub(value, 11, 17), 16) end
 local function attempt(value) return tonumber(string.sub(value, 36, 43), 16) end
 
 -- state returns false if the key is free, or else its string value, READERS or FOREIGN.

@@ -34,8 +34,10 @@ local function queued(queue, score, value)
   end
 end
 
+-- ticket_score reads the ticket in halves, which fit the 32 bits that some builds parse.
 local function ticket_score(value)
-  return string.format('%.0f', ticket(value))
+  local high, low = tonumber(string.sub(value, 4, 10), 16), tonumber(string.sub(value, 11, 17), 16)
+  return string.format('%.0f', high * 268435456 + low)
 end
 
 local function unqueue(queue, value)
