@@ -55,6 +55,19 @@ func contenders(c bench.Case) []bench.Contender {
 	return all
 }
 
+// floors returns the parts of quorlock's work that bound its rate in a case.
+func floors(c bench.Case) []bench.Contender {
+	switch {
+	case c.Cancellable, c.Cluster, c.Delay > 0:
+		return nil
+	case c.Callers > 1:
+		return []bench.Contender{bench.Votes("floor:votes")}
+	case c.Nodes == 1:
+		return []bench.Contender{bench.Bare("floor:go-redis", false)}
+	}
+	return []bench.Contender{bench.Bare("floor:go-redis", false), bench.Bare("floor:go-redis+marker", true)}
+}
+
 func compare(b *testing.B, cases ...bench.Case) {
 	for _, c := range cases {
 		name := fmt.Sprintf("nodes=%d,callers=%d", c.Nodes, c.Callers)
@@ -68,7 +81,7 @@ func compare(b *testing.B, cases ...bench.Case) {
 		case c.Prefix != "":
 			name += fmt.Sprintf(",name=%dB", len(c.Prefix))
 		}
-		b.Run(name, func(b *testing.B) { bench.Compare(b, c, contenders(c)...) })
+		b.Run(name, func(b *testing.B) { bench.Compare(b, c, append(contenders(c), floors(c)...)...) })
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -141,22 +142,33 @@ func (c Case) round(b *testing.B, k Contender, servers []*rig.Server, addrs []st
 	if c.Contended || c.Frozen > 0 {
 		length *= 3
 	}
-	before := commands(servers)
+	before := spent(servers)
 	m, count := c.drive(locks, length)
-	m["cmds/lock"] = (commands(servers) - before) / max(count, 1)
+	for unit, after := range spent(servers) {
+		m[unit] = (after - before[unit]) / max(count, 1)
+	}
 	if c.Frozen > 0 {
 		m["goroutines"], m["heap-growth-KiB"] = float64(runtime.NumGoroutine()), float64(Heap()-heap)/1024
 	}
 	return m
 }
 
-// commands counts all that the servers have run, inside scripts too.
-func commands(servers []*rig.Server) (total float64) {
-	for _, server := range servers {
-		n, _ := strconv.ParseFloat(server.Info("total_commands_processed"), 64)
-		total += n
+// spent returns what the servers and this process have used so far: commands, inside scripts too, and CPU time.
+func spent(servers []*rig.Server) Metrics {
+	sum := func(field string) (total float64) {
+		for _, server := range servers {
+			n, _ := strconv.ParseFloat(server.Info(field), 64)
+			total += n
+		}
+		return total
 	}
-	return total
+	var self syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &self)
+	return Metrics{
+		"cmds/lock": sum("total_commands_processed"),
+		"redis-µs":  (sum("used_cpu_user") + sum("used_cpu_sys")) * 1e6,
+		"go-µs":     float64(self.Utime.Nano()+self.Stime.Nano()) / 1e3,
+	}
 }
 
 // Heap returns the bytes of live heap objects.
@@ -166,75 +178,4 @@ func Heap() int64 {
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
-}
-
-type caller struct {
-	waits  []time.Duration // every wait, also those that end after the round
-	inTime int
-	errors int
-}
-
-// drive runs the load for length, and returns its figures and the number of locks taken.
-func (c Case) drive(locks []Lock, length time.Duration) (Metrics, float64) {
-	ctx := context.Background()
-	if c.Cancellable {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-	}
-	callers := len(locks) * c.Callers
-	end, finished := time.Now().Add(length), make(chan caller, callers)
-	for i := range callers {
-		go func() {
-			name := c.Prefix + strconv.FormatInt(end.UnixMilli(), 36) + ":"
-			if !c.Contended {
-				name += strconv.Itoa(i) + ":"
-			}
-			finished <- c.call(ctx, locks[i%len(locks)], name, end)
-		}()
-	}
-
-	var waits []time.Duration
-	var sum, squares, errors float64
-	grace, cancel := context.WithDeadline(context.Background(), end.Add(stuckAfter))
-	defer cancel()
-	for range callers {
-		k := caller{errors: 1}
-		select {
-		case k = <-finished:
-		case <-grace.Done():
-		}
-		n := float64(k.inTime)
-		waits, sum, squares, errors = append(waits, k.waits...), sum+n, squares+n*n, errors+float64(k.errors)
-	}
-	m := Metrics{"locks/s": sum / length.Seconds(), "p99-ms": quantile(waits, 0.99).Seconds() * 1000, "errors": errors}
-	if c.Contended {
-		m["jain"] = sum * sum / max(float64(callers)*squares, 1)
-	}
-	return m, float64(len(waits))
-}
-
-func (c Case) call(ctx context.Context, lock Lock, stem string, end time.Time) (k caller) {
-	for start := time.Now(); start.Before(end); start = time.Now() {
-		name := stem
-		if !c.Contended {
-			name += strconv.Itoa(len(k.waits) + k.errors)
-		}
-		unlock, err := lock(ctx, name)
-		if err != nil {
-			k.errors++
-			continue
-		}
-		now := time.Now()
-		if k.waits = append(k.waits, now.Sub(start)); now.Before(end) {
-			k.inTime++
-		}
-		if c.Contended {
-			time.Sleep(time.Millisecond)
-		}
-		if unlock() != nil {
-			k.errors++
-		}
-	}
-	return k
 }

@@ -30,7 +30,7 @@ func (c chart) draw(rows []row, path string) error {
 	grid := make([][]*plot.Plot, len(c.units))
 	for i, unit := range c.units {
 		for _, setup := range setups {
-			p, err := bars(where(rows, setupOf, setup), unit)
+			p, err := bars(slices.DeleteFunc(where(rows, setupOf, setup), row.floor), unit)
 			if err != nil {
 				return err
 			}

@@ -14,7 +14,10 @@ const (
 	p99  = "p99-ms"
 )
 
-var units = []string{rate, p99, "jain", "cmds/lock", "errors", "lost", "B/lease", "goroutines", "heap-growth-KiB", "keys-left"}
+var units = []string{
+	rate, p99, "jain", "go-µs", "redis-µs", "cmds/lock", "errors",
+	"lost", "B/lease", "goroutines", "heap-growth-KiB", "keys-left",
+}
 
 // distinct returns the values of a field in order of first appearance.
 func distinct(rows []row, field func(row) string) (values []string) {
@@ -25,6 +28,9 @@ func distinct(rows []row, field func(row) string) (values []string) {
 	}
 	return values
 }
+
+// floor reports whether r is a part of quorlock's work, and so no peer.
+func (r row) floor() bool { return strings.HasPrefix(r.subject, "floor:") }
 
 func setupOf(r row) string   { return r.setup }
 func subjectOf(r row) string { return r.subject }
@@ -45,8 +51,11 @@ func table(rows []row) string {
 			line := []string{setup, r.subject}
 			for _, unit := range columns {
 				line = append(line, number(r.metrics[unit]))
-				if r.subject == ours && len(rivals) > 1 && (unit == rate || unit == p99) {
-					line[len(line)-1] += ratio(r, rivals, unit)
+				switch {
+				case r.subject == ours && len(rivals) > 1 && (unit == rate || unit == p99):
+					line[len(line)-1] += fmt.Sprintf(" **(%.2fx)**", ratio(r, rivals, unit))
+				case r.floor() && unit == rate:
+					line[len(line)-1] += fmt.Sprintf(" (%.2fx)", ratio(r, rivals, unit))
 				}
 			}
 			lines, setup = append(lines, line), ""
@@ -55,19 +64,19 @@ func table(rows []row) string {
 	return markdown(lines)
 }
 
-// ratio compares r with the best of the others: above 1 is better.
-func ratio(r row, all []row, unit string) string {
+// ratio compares r with the best peer: above 1 is better.
+func ratio(r row, all []row, unit string) float64 {
 	worst := math.Inf(1)
 	for _, peer := range all {
 		switch {
-		case peer.subject == ours:
+		case peer.subject == ours, peer.floor():
 		case unit == p99:
 			worst = min(worst, peer.metrics[unit]/r.metrics[unit])
 		default:
 			worst = min(worst, r.metrics[unit]/peer.metrics[unit])
 		}
 	}
-	return fmt.Sprintf(" **(%.2fx)**", worst)
+	return worst
 }
 
 // times has a column for each set-up, with the median of a benchmark's runs.
