@@ -51,15 +51,16 @@ type Dog struct {
 type Watch struct {
 	dog    *Dog
 	target Target
-	first  time.Time    // the end of the first term
-	moved  atomic.Int64 // how far the end has moved since; read without the lock
-	due    time.Time    // the next renewal, or the end of validity
-	index  int          // in dog.watches; -1 once it is over
+	until  atomic.Pointer[time.Time] // the end of validity; read without the lock
+	first  time.Time                 // where until points at first, which spares an allocation
+	due    time.Time                 // the next renewal, or the end of validity
+	index  int                       // in dog.watches; -1 once it is over
 }
 
 // Watch starts to watch target. It returns ErrClosed after Close.
 func (d *Dog) Watch(target Target, term Term) (*Watch, error) {
 	w := &Watch{dog: d, target: target, first: term.Until}
+	w.until.Store(&w.first)
 	w.due = w.next(term.RenewAt)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -89,9 +90,9 @@ func (d *Dog) Close() {
 }
 
 // Until returns the end of the target's validity.
-func (w *Watch) Until() time.Time { return w.first.Add(time.Duration(w.moved.Load())) }
+func (w *Watch) Until() time.Time { return *w.until.Load() }
 
-func (w *Watch) setUntil(until time.Time) { w.moved.Store(int64(until.Sub(w.first))) }
+func (w *Watch) setUntil(until time.Time) { w.until.Store(&until) }
 
 // Renewed records a successful renewal, which never shortens the validity. It changes nothing and returns false if the
 // watch is over or the old validity has ended: there was a gap, in which anything may have happened.

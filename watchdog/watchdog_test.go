@@ -193,6 +193,29 @@ func TestShortenOnlyBringsTheEndForward(t *testing.T) {
 	})
 }
 
+func TestAWatchForEverCanBeShortened(t *testing.T) {
+	inWorld(t, func(w *world) {
+		tg := &target{world: w}
+		watch, err := w.Watch(tg, watchdog.Term{Until: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)})
+		require.NoError(w, err)
+		watch.Shorten(w.start.Add(s))
+		w.runTo(time.Hour)
+		assert.Equal(w, []call{expired(s)}, tg.calls())
+	})
+}
+
+// A term that was read from a server has no monotonic reading. Later terms must not depend on the wall clock for that.
+func TestARenewalKeepsItsMonotonicReading(t *testing.T) {
+	var dog watchdog.Dog
+	defer dog.Close()
+	now := time.Now() // a fake clock has no such reading
+	watch, err := dog.Watch(&target{world: &world{}}, watchdog.Term{Until: now.Add(time.Hour).Round(0)})
+	require.NoError(t, err)
+	until := now.Add(2 * time.Hour)
+	require.True(t, watch.Renewed(watchdog.Term{Until: until}))
+	assert.Equal(t, until, watch.Until())
+}
+
 func TestStopEndsOneWatchSilently(t *testing.T) {
 	inWorld(t, func(w *world) {
 		stopped, fromRenew, other := w.watch(s, 2*s, nil), w.watch(s, 2*s, (*watchdog.Watch).Stop), w.watch(0, 3*s, nil)
