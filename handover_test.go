@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -22,10 +21,10 @@ import (
 // agreeable returns a Locker whose client says yes to everything once gate is closed, and never reaches its server.
 func agreeable(t *testing.T, gate <-chan struct{}, acquires *atomic.Int32) *quorlock.Locker {
 	clients := rig.Clients(t, "127.0.0.1:0")
-	clients[0].AddHook(intercept(func(args []string, cmds []redis.Cmder, _ func() error) error {
+	clients[0].AddHook(rig.Intercept(func(batch rig.Batch, _ func(rig.Batch) error) error {
 		<-gate
 		reply := []any{"", int64(1)}
-		for _, arg := range args {
+		for _, arg := range batch.Words() {
 			if arg == "set" || arg == "lock" {
 				acquires.Add(1)
 			}
@@ -33,7 +32,7 @@ func agreeable(t *testing.T, gate <-chan struct{}, acquires *atomic.Int32) *quor
 				reply = append(reply, int64(1))
 			}
 		}
-		for _, cmd := range cmds {
+		for _, cmd := range batch {
 			cmd.(interface{ SetVal(any) }).SetVal(reply)
 		}
 		return nil

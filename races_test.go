@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -40,26 +39,7 @@ func slowToEnd(e *env, ctx context.Context) {
 	}
 }
 
-// intercept lets a test see, delay or fail the batches of a client.
-type intercept func(args []string, cmds []redis.Cmder, send func() error) error
-
-func (intercept) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (intercept) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (f intercept) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		var args []string
-		for _, cmd := range cmds {
-			for _, arg := range cmd.Args() {
-				text, _ := arg.(string)
-				args = append(args, text)
-			}
-		}
-		return f(args, cmds, func() error { return next(ctx, cmds) })
-	}
-}
-
-func (e *env) intercepted(f intercept, opts ...quorlock.Option) *quorlock.Locker {
+func (e *env) intercepted(f rig.Intercept, opts ...quorlock.Option) *quorlock.Locker {
 	clients := rig.Clients(e.T, e.Addrs()...)
 	clients[0].AddHook(f)
 	return rig.NewLocker(e.T, clients, opts...)
@@ -160,11 +140,11 @@ func TestAMembersFenceSurvivesTheUnlockOfItsSet(t *testing.T) {
 	e := alone(t)
 	var set *quorlock.Lease
 	var unlock sync.Once
-	a := e.intercepted(func(args []string, _ []redis.Cmder, send func() error) error {
-		if slices.Contains(args, "fence") {
+	a := e.intercepted(func(batch rig.Batch, send func(rig.Batch) error) error {
+		if slices.Contains(batch.Words(), "fence") {
 			unlock.Do(func() { go func() { _ = set.Unlock(e.ctx) }(); <-set.Done(); settle() })
 		}
-		return send()
+		return send(batch)
 	})
 	set = e.lock(a.MultiMutex([]string{"a", "b"}))
 	e.fence(e.lockIn(set.Context(e.ctx), a.Mutex("a")))
@@ -173,11 +153,11 @@ func TestAMembersFenceSurvivesTheUnlockOfItsSet(t *testing.T) {
 func TestASetWhoseRenewalsFailedIsTakenAgain(t *testing.T) {
 	e := alone(t)
 	blocker := e.lock(e.process().Mutex("b"))
-	a := e.intercepted(func(args []string, _ []redis.Cmder, send func() error) error {
-		if slices.Contains(args, "renew") {
+	a := e.intercepted(func(batch rig.Batch, send func(rig.Batch) error) error {
+		if slices.Contains(batch.Words(), "renew") {
 			return errors.New("down")
 		}
-		return send()
+		return send(batch)
 	}, quorlock.WithTTL(3*time.Second))
 	waiter := lockLater(e.ctx, a.MultiMutex([]string{"a", "b"}))
 	time.Sleep(1500 * time.Millisecond)
@@ -190,9 +170,9 @@ func TestAFenceThatIsOvertakenByUnlockIsNotReturned(t *testing.T) {
 	e := alone(t)
 	var lease *quorlock.Lease
 	var unlocks sync.WaitGroup
-	a := e.intercepted(func(args []string, _ []redis.Cmder, send func() error) error {
-		err := send()
-		if slices.Contains(args, "fence") {
+	a := e.intercepted(func(batch rig.Batch, send func(rig.Batch) error) error {
+		err := send(batch)
+		if slices.Contains(batch.Words(), "fence") {
 			unlocks.Go(func() { _ = lease.Unlock(e.ctx) })
 			<-lease.Done()
 		}

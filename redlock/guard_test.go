@@ -323,29 +323,19 @@ func TestRenewalFenceAndResumeNeedTrustedNodes(t *testing.T) {
 	require.ErrorIs(t, err, quorlock.ErrUnavailable)
 }
 
-// between flushes a server in the middle of each pipeline that has a plain SET.
-type between struct{ server *rig.Server }
-
-func (between) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (between) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (h between) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if len(cmds) != 2 || cmds[0].Name() != "set" && cmds[1].Name() != "set" {
-			return next(ctx, cmds)
-		}
-		_ = next(ctx, cmds[:1])
-		h.server.Admin().FlushAll(ctx)
-		return next(ctx, cmds[1:])
-	}
-}
-
 func TestTheMarkerIsReadAfterTheWrite(t *testing.T) {
 	t.Parallel()
 	fleet := founded(t, 3)
 	lock(t, reaching(fleet, []int{0, 1}, longTTL).Mutex("job"))
 	b := reaching(fleet, []int{1, 2}, longTTL)
 	// Were the marker read first, it would vouch for a SET that only the flush let through.
-	b.Clients[1].AddHook(between{fleet.Servers[1]})
+	b.Clients[1].AddHook(rig.Intercept(func(batch rig.Batch, send func(rig.Batch) error) error {
+		if len(batch) != 2 || batch[0].Name() != "set" && batch[1].Name() != "set" {
+			return send(batch)
+		}
+		_ = send(batch[:1])
+		fleet.Admins[1].FlushAll(t.Context())
+		return send(batch[1:])
+	}))
 	assert.ErrorIs(t, try(t, b.Mutex("job")), quorlock.ErrUnavailable)
 }
