@@ -62,7 +62,8 @@ func (e *exam) examine(ctx context.Context) {
 	for _, step := range []func(context.Context) bool{e.reach, e.readInfo, e.readClock, e.tryCommands, e.readMarker} {
 		ctx, cancel := context.WithTimeout(ctx, examTimeout)
 		proceed := step(ctx)
-		if cancel(); !proceed {
+		cancel()
+		if !proceed {
 			return
 		}
 	}
@@ -195,7 +196,8 @@ func (e *exam) tryCommands(ctx context.Context) bool {
 		e.hazard("locking needs rights that this user lacks: allow %s on ~%s*", strings.Join(rules, " "), e.keys.Prefix)
 	}
 	if rules := denied[node.NeedWakeUp]; rules != nil {
-		e.warn("waiters may have to poll, and a dead one can delay the rest: allow %s on &%s*", strings.Join(rules, " "), e.keys.Prefix)
+		e.warn("waiters may have to poll, and a dead one can delay the rest: allow %s on &%s*",
+			strings.Join(rules, " "), e.keys.Prefix)
 	}
 	if denied[node.NeedAcks] != nil && e.replicated {
 		e.hazard("no lock can be confirmed by the replicas: allow +wait")

@@ -54,23 +54,25 @@ func platformCommands() []*cobra.Command {
 // standGuard is the guard's side.
 func standGuard() {
 	signal.Ignore(forwarded...)
-	var group int
-	var deadline int64
-	read := func(group *int) bool {
-		_, err := fmt.Fscanln(os.Stdin, group, &deadline)
-		return err == nil
-	}
+	group, left, err := readOrder()
 	// To kill(2), groups 0 and 1 mean much more than one command.
-	if !read(&group) || group <= 1 {
+	if err != nil || group <= 1 {
 		return
 	}
 	kill := func() {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
 		os.Exit(0)
 	}
-	timer := time.AfterFunc(time.Until(time.Unix(0, deadline)), kill)
-	for read(new(int)) {
-		timer.Reset(time.Until(time.Unix(0, deadline)))
+	for timer := time.AfterFunc(left, kill); ; timer.Reset(left) {
+		if _, left, err = readOrder(); err != nil {
+			kill()
+		}
 	}
-	kill()
+}
+
+// readOrder waits for what arm writes.
+func readOrder() (group int, left time.Duration, err error) {
+	var deadline int64
+	_, err = fmt.Fscanln(os.Stdin, &group, &deadline)
+	return group, time.Until(time.Unix(0, deadline)), err
 }

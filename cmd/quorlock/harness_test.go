@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -37,10 +36,7 @@ func TestMain(m *testing.M) {
 func testMain(m *testing.M) error {
 	// No test may reach a developer's own servers.
 	os.Unsetenv(serversVariable)
-	// The tests mostly wait, so more of them can run than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		return err
-	}
+	rig.Widen()
 	dir, err := os.MkdirTemp("", "quorlock")
 	if err != nil {
 		return err

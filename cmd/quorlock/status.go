@@ -6,12 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"text/tabwriter"
 	"time"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -32,38 +29,45 @@ func newStatus(d *deployment) *cobra.Command {
 		Short: "Show a lock's holder, time left and waiters, per node",
 		Args:  oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			servers, err := d.servers()
-			if err != nil {
-				return err
-			}
-			var overall view
-			nodes := make([]view, len(servers))
-			var all sync.WaitGroup
-			for i := range servers {
-				all.Go(func() { nodes[i] = d.inspect(cmd.Context(), servers[i:i+1], args[0]) })
-			}
-			if len(servers) > 1 {
-				overall = d.inspect(cmd.Context(), servers, args[0])
-			}
-			if all.Wait(); len(servers) == 1 {
-				overall = nodes[0]
-			}
-			if overall.err != nil && exitFor(overall.err).code == exitUsage {
-				return overall.err
-			}
 			if asJSON {
-				err = printJSON(args[0], overall, nodes)
-			} else {
-				err = printTable(args[0], overall, nodes)
+				return d.status(cmd.Context(), args[0], printJSON)
 			}
-			if err != nil {
-				return exit{exitFailure, err}
-			}
-			return overall.err
+			return d.status(cmd.Context(), args[0], printTable)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
+}
+
+func (d *deployment) status(ctx context.Context, name string, show func(string, view, []view) error) error {
+	servers, err := d.servers()
+	if err != nil {
+		return err
+	}
+	overall, nodes := d.survey(ctx, servers, name)
+	if overall.err != nil && exitFor(overall.err).code == exitUsage {
+		return overall.err
+	}
+	if err := show(name, overall, nodes); err != nil {
+		return exit{exitFailure, err}
+	}
+	return overall.err
+}
+
+// survey asks the majority and each node at the same time.
+func (d *deployment) survey(ctx context.Context, servers []server, name string) (overall view, nodes []view) {
+	if len(servers) == 1 {
+		overall = d.inspect(ctx, servers, name)
+		return overall, []view{overall}
+	}
+	nodes = make([]view, len(servers))
+	var all sync.WaitGroup
+	for i := range servers {
+		all.Go(func() { nodes[i] = d.inspect(ctx, servers[i:i+1], name) })
+	}
+	overall = d.inspect(ctx, servers, name)
+	all.Wait()
+	return overall, nodes
 }
 
 func (d *deployment) inspect(ctx context.Context, servers []server, name string) view {
@@ -98,16 +102,20 @@ func timeLeft(s quorlock.Status) string {
 	return s.TTL.String()
 }
 
+func summary(v view) string {
+	if v.err != nil {
+		return "unknown"
+	}
+	text := heldBy(v.Status)
+	if v.Held {
+		text += ", time left " + timeLeft(v.Status)
+	}
+	return text + ", " + count(v.Waiters, "waiter")
+}
+
 func printTable(name string, overall view, nodes []view) error {
-	summary := heldBy(overall.Status)
-	if overall.Held {
-		summary += ", time left " + timeLeft(overall.Status)
-	}
-	if summary += ", " + count(overall.Waiters, "waiter"); overall.err != nil {
-		summary = "unknown"
-	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%q: %s\n\nNODE\tLEFT\tWAITERS\tSTATE\n", name, summary)
+	fmt.Fprintf(table, "%q: %s\n\nNODE\tLEFT\tWAITERS\tSTATE\n", name, summary(overall))
 	for _, v := range nodes {
 		if v.err != nil {
 			fmt.Fprintf(table, "%s\t-\t-\tunavailable: %s\n", escape(v.node), escape(nodeCause(v.err).Error()))
@@ -162,17 +170,6 @@ func printJSON(name string, overall view, nodes []view) error {
 	if err != nil {
 		return err
 	}
-	// JSON lets through characters that terminals act on, such as the C1 controls.
-	var safe strings.Builder
-	for _, r := range string(encoded) {
-		if strconv.IsPrint(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err = fmt.Println(safe.String())
+	_, err = fmt.Println(escapeJSON(string(encoded)))
 	return err
 }

@@ -36,8 +36,8 @@ $`, addrs[0], addrs[1], addrs[2]), c.expect(0, "status", "job").stdout.String())
 	report = regexp.MustCompile(`"ttl_ms":35\d{5}`).ReplaceAllString(report, `"ttl_ms":1`)
 	report = regexp.MustCompile(`"error":"[^"]*refused"`).ReplaceAllString(report, `"error":"refused"`)
 	const state = `"held":true,"holder":"web-1","ttl_ms":1,"readers":0,"waiters":1`
-	assert.JSONEq(t, fmt.Sprintf(`{"name":"job",%[1]s,"nodes":[{"node":%[2]q,%[1]s},{"node":%[3]q,%[1]s},{"node":%[4]q,"error":"refused"}]}`,
-		state, addrs[0], addrs[1], addrs[2]), report)
+	const want = `{"name":"job",%[1]s,"nodes":[{"node":%[2]q,%[1]s},{"node":%[3]q,%[1]s},{"node":%[4]q,"error":"refused"}]}`
+	assert.JSONEq(t, fmt.Sprintf(want, state, addrs[0], addrs[1], addrs[2]), report)
 }
 
 func TestStatusWithoutAMajorityDoesNotSayFree(t *testing.T) {

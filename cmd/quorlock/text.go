@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/quorlock/quorlock/internal/config"
@@ -31,6 +32,21 @@ func escape(s string) string {
 		}
 		out.WriteString(char)
 		s = s[size:]
+	}
+	return out.String()
+}
+
+// escapeJSON is escape for encoded JSON, which lets through characters that terminals act on, such as the C1 controls.
+func escapeJSON(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if strconv.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
 	}
 	return out.String()
 }
