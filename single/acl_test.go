@@ -92,20 +92,20 @@ func TestTheDocumentedUserIsDeniedNothing(t *testing.T) {
 
 func TestTheDocumentedUserIsDeniedNothingOnACluster(t *testing.T) {
 	s := startCluster(t, 2, true)
-	addDocumentedUser(s.Story, s.nodes()...)
+	addDocumentedUser(s.Story, s.Servers()...)
 	open := func(readOnly bool) *quorlock.Locker {
 		client := s.client(redis.ClusterOptions{Username: user, Password: password, ReadOnly: readOnly})
 		return newLocker(s.Story, client, quorlock.WithPrefix(prefix))
 	}
 	a, b := open(false), open(true)
 	useEverything(s.Story, a, b, "job")
-	handOver(s.Story, a, b, "job", s.nodes()...)
+	handOver(s.Story, a, b, "job", s.Servers()...)
 
 	tag, added := "{"+s.NameOn(0, "tag")+"}", s.AddMaster()
 	addDocumentedUser(s.Story, added)
 	s.Migrate(s.Slot(tag), s.Masters[0], added)
 	s.Unlock(s.Lock(a.Mutex(tag)))
-	nothingWasDenied(s.Story, s.nodes()...)
+	nothingWasDenied(s.Story, s.Servers()...)
 }
 
 func TestAUserWithoutChannelsOrINFOLocksWaitsAndFences(t *testing.T) {

@@ -40,8 +40,6 @@ func (s clustered) locker(opts ...quorlock.Option) *quorlock.Locker {
 	return warm(s.Story, newLocker(s.Story, s.client(redis.ClusterOptions{}), opts...))
 }
 
-func (s clustered) nodes() []*rig.Server { return slices.Concat(s.Masters, s.Replicas) }
-
 func TestConcurrentCallersSpanSlotsAndMasters(t *testing.T) {
 	s := startCluster(t, 3, false)
 	lockers := []*quorlock.Locker{s.locker(), s.locker()}
@@ -219,7 +217,7 @@ func TestALeaseSurvivesTheFailoverOfItsClusterMaster(t *testing.T) {
 	for fault, breakDown := range map[string]func(*rig.Server){"killed": (*rig.Server).Kill, "frozen": (*rig.Server).Freeze} {
 		t.Run(fault, func(t *testing.T) {
 			s := startCluster(t, 3, true)
-			for _, node := range s.nodes() {
+			for _, node := range s.Servers() {
 				run(node, "config set cluster-require-full-coverage no")
 			}
 			// Nothing may depend on the client's own timeout: its search for the new master can ask the frozen one.
@@ -303,7 +301,7 @@ func TestClusterClientsThatReadFromReplicasLockOnMasters(t *testing.T) {
 	b := newLocker(s.Story, s.client(redis.ClusterOptions{RouteByLatency: true}))
 	name := s.NameOn(0, "job")
 	useEverything(s.Story, a, b, name)
-	handOver(s.Story, a, b, name, s.nodes()...)
+	handOver(s.Story, a, b, name, s.Servers()...)
 	for _, replica := range s.Replicas {
 		assert.Zero(s, calls(replica, "evalsha"))
 	}

@@ -96,10 +96,12 @@ func (f *Fleet) Down(n int) *Fleet {
 }
 
 // Addrs returns the nodes' addresses.
-func (f *Fleet) Addrs() []string {
-	var addrs []string
-	for _, node := range f.Nodes {
-		addrs = append(addrs, node.Addr())
+func (f *Fleet) Addrs() []string { return addrsOf(f.Nodes) }
+
+func addrsOf[T interface{ Addr() string }](all []T) []string {
+	addrs := make([]string, len(all))
+	for i, one := range all {
+		addrs[i] = one.Addr()
 	}
 	return addrs
 }
@@ -143,13 +145,7 @@ func Link(t testing.TB, addrs ...string) Links {
 }
 
 // Addrs returns the addresses to connect to.
-func (links Links) Addrs() []string {
-	var addrs []string
-	for _, link := range links {
-		addrs = append(addrs, link.Addr())
-	}
-	return addrs
-}
+func (links Links) Addrs() []string { return addrsOf(links) }
 
 // Set changes the state of every link.
 func (links Links) Set(state proxy.State) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -26,10 +28,11 @@ func (s *Server) awaitReplica(replica *Server) {
 	Eventually(s.t, "the replica's link", func() bool { return replica.Info("master_link_status") == "up" })
 	// A master streams to a new replica only after its first acknowledgement.
 	s.Do("publish", "rig", "")
-	offset := s.Info("master_repl_offset")
+	offset, err := strconv.Atoi(s.Info("master_repl_offset"))
+	require.NoError(s.t, err)
 	Eventually(s.t, "the replica to catch up", func() bool {
-		got := replica.Info("slave_repl_offset")
-		return len(got) > len(offset) || len(got) == len(offset) && got >= offset
+		got, err := strconv.Atoi(replica.Info("slave_repl_offset"))
+		return err == nil && got >= offset
 	})
 }
 
@@ -68,7 +71,7 @@ func StartCluster(t testing.TB, masters int, replicas bool) *Cluster {
 	for i := range masters {
 		s := c.node()
 		add := []any{"cluster", "addslots"}
-		for slot := i * 16384 / masters; slot < (i+1)*16384/masters; slot++ {
+		for slot := c.firstSlot(i); slot < c.firstSlot(i+1); slot++ {
 			add = append(add, slot)
 		}
 		s.Do(add...)
@@ -85,7 +88,7 @@ func StartCluster(t testing.TB, masters int, replicas bool) *Cluster {
 	for i, replica := range c.Replicas {
 		c.Masters[i].awaitReplica(replica)
 	}
-	for _, s := range c.all() {
+	for _, s := range c.Servers() {
 		Eventually(t, "the cluster to form", func() bool {
 			return strings.Contains(s.Do("cluster", "info"), "cluster_state:ok") &&
 				strings.Count(s.Do("cluster", "nodes"), "slave") == len(c.Replicas)
@@ -94,14 +97,17 @@ func StartCluster(t testing.TB, masters int, replicas bool) *Cluster {
 	return c
 }
 
+func (c *Cluster) firstSlot(master int) int { return master * 16384 / c.shards }
+
 func (c *Cluster) node() *Server {
 	return Start(c.t, "--cluster-enabled", "yes", "--cluster-node-timeout", "2000", "--cluster-replica-validity-factor", "0")
 }
 
-func (c *Cluster) all() []*Server { return append(append([]*Server{}, c.Masters...), c.Replicas...) }
+// Servers returns the masters and the replicas.
+func (c *Cluster) Servers() []*Server { return slices.Concat(c.Masters, c.Replicas) }
 
 func (c *Cluster) meet() {
-	all := c.all()
+	all := c.Servers()
 	for i, s := range all {
 		for _, other := range all[:i] {
 			s.Do("cluster", "meet", "127.0.0.1", other.Port())
@@ -125,13 +131,7 @@ func (c *Cluster) AddMaster() *Server {
 }
 
 // Addrs returns the masters' addresses.
-func (c *Cluster) Addrs() []string {
-	var addrs []string
-	for _, s := range c.Masters {
-		addrs = append(addrs, s.Addr())
-	}
-	return addrs
-}
+func (c *Cluster) Addrs() []string { return addrsOf(c.Masters) }
 
 // Slot returns key's slot, as a server computes it.
 func (c *Cluster) Slot(key string) int {
@@ -144,7 +144,7 @@ func (c *Cluster) Slot(key string) int {
 func (c *Cluster) NameOn(i int, stem string) string {
 	for n := 0; ; n++ {
 		name := fmt.Sprint(stem, n)
-		if slot := c.Slot(name); slot >= i*16384/c.shards && slot < (i+1)*16384/c.shards {
+		if slot := c.Slot(name); slot >= c.firstSlot(i) && slot < c.firstSlot(i+1) {
 			return name
 		}
 	}
