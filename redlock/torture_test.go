@@ -33,7 +33,6 @@ const (
 	tortureTTL        = 300 * time.Millisecond
 	tortureQuarantine = 450 * time.Millisecond
 	tortureBlank      = tortureTTL/3 + max(10*time.Second, tortureQuarantine)
-	tortureMarker     = "__quorlock__:marker"
 )
 
 // TestTortureLeavesOneHolder runs for QUORLOCK_TORTURE, such as 20m, and at least until each kind of fault has had its
@@ -45,11 +44,10 @@ func TestTortureLeavesOneHolder(t *testing.T) {
 	stop := x.startCallers(workload.Mix{
 		Read: 0.3, Multi: 0.15, Try: 0.15, Cancel: 0.15, Terms: 0.02, Long: 0.015, Fence: 0.5, Extend: 0.1, Detach: 0.01,
 	})
-	for end := time.Now().Add(duration); ; {
+	end := time.Now().Add(duration)
+	x.round()
+	for time.Now().Before(end) {
 		x.round()
-		if !time.Now().Before(end) {
-			break
-		}
 	}
 	rig.Eventually(t, "every kind of grant", func() bool {
 		calls := x.load.Counts()
@@ -110,7 +108,8 @@ func (x *torture) startCallers(mix workload.Mix) (stop func()) {
 	var stopping atomic.Bool
 	var callers sync.WaitGroup
 	for i := range 2 * len(x.load.Processes) {
-		caller := workload.Caller{Workload: x.load, Process: x.load.Processes[i/2], Mix: mix, Rand: rand.New(rand.NewPCG(x.rand.Uint64(), 0))}
+		random := rand.New(rand.NewPCG(x.rand.Uint64(), 0))
+		caller := workload.Caller{Workload: x.load, Process: x.load.Processes[i/2], Mix: mix, Rand: random}
 		callers.Go(func() {
 			for !stopping.Load() {
 				assert.NoError(x.t, caller.Turn(ctx), "a waiter never got the lock")
@@ -130,7 +129,7 @@ func (x *torture) startCallers(mix workload.Mix) (stop func()) {
 
 // marker returns the fields of s's marker, "1 <id> <born> <founded> <run_id>", or nil if this run of it has none.
 func (x *torture) marker(s *rig.Server) []string {
-	text, err := s.Admin().Get(context.Background(), tortureMarker).Result()
+	text, err := s.Admin().Get(context.Background(), markerKey).Result()
 	if !errors.Is(err, redis.Nil) {
 		require.NoError(x.t, err)
 	}
@@ -152,7 +151,7 @@ func (x *torture) ageMarkers() {
 			return fields != nil
 		})
 		fields[2] = fmt.Sprint(time.Now().Add(-time.Hour).UnixMilli())
-		s.Do("set", tortureMarker, strings.Join(fields, " "))
+		s.Do("set", markerKey, strings.Join(fields, " "))
 	}
 }
 

@@ -86,12 +86,15 @@ func (l *link) Exec(ctx context.Context, timeout time.Duration, cmds []redis.Cmd
 	for i, cmd := range cmds {
 		if o.err != nil {
 			cmd.SetErr(o.err)
-		} else if err, failed := o.replies[i].(error); failed {
-			cmd.SetErr(err)
-		} else if o.replies[i] == nil {
+			continue
+		}
+		switch r := o.replies[i].(type) {
+		case nil:
 			cmd.SetErr(redis.Nil)
-		} else {
-			cmd.(*redis.Cmd).SetVal(o.replies[i])
+		case error:
+			cmd.SetErr(r)
+		default:
+			cmd.(*redis.Cmd).SetVal(r)
 		}
 	}
 }

@@ -68,7 +68,8 @@ func (sim *Simulator) Run(t *testing.T, seed uint64) (report Report) {
 		w := sim.newWorld(d.fork())
 		report = Report{Nodes: len(w.servers), Faults: w.faults, Story: w.story}
 		load := &workload.Workload{
-			Names: []string{"a", "b"}[:pick(d, 1, 1, 2)], TTL: ttl, LongestTTL: max(w.quarantine, ttl), Start: w.start, OnHold: w.onHold,
+			Names: []string{"a", "b"}[:pick(d, 1, 1, 2)], TTL: ttl, LongestTTL: max(w.quarantine, ttl),
+			Start: w.start, OnHold: w.onHold,
 		}
 		for range pick(d, 2, 3, 3, 4) {
 			p, err := sim.join(w, d.fork())
