@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/term"
 
 	"github.com/quorlock/quorlock"
@@ -69,7 +70,11 @@ func (r *runner) lock(ctx context.Context, locker *quorlock.Locker, name string)
 	if err != nil {
 		return nil, nil, err
 	}
+	// A migrating slot gives no fence. Giving up would spend --min-hold, so that no replica ran the command.
 	fence, err := lease.Fence(ctx)
+	for end := time.Now().Add(r.ttl.Duration); redis.IsTryAgainError(err) && time.Now().Before(end); {
+		fence, err = lease.Fence(ctx)
+	}
 	return lease, append(env, fenceVariable+"="+strconv.FormatInt(fence, 10)), err
 }
 
@@ -80,10 +85,8 @@ func (r *runner) explainWait(ctx context.Context, locker *quorlock.Locker, name 
 	}
 	quiet := !term.IsTerminal(int(os.Stderr.Fd()))
 	for start := time.Now(); ; quiet = true {
-		select {
-		case <-ctx.Done():
+		if !pause(ctx, explainAfter) {
 			return nil
-		case <-time.After(explainAfter):
 		}
 		status, err := locker.Inspect(ctx, name)
 		switch {
@@ -101,5 +104,15 @@ func (r *runner) explainWait(ctx context.Context, locker *quorlock.Locker, name 
 		if time.Since(start) > firstContact {
 			return err
 		}
+	}
+}
+
+// pause waits for d, and returns false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }

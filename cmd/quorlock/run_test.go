@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -256,4 +257,23 @@ func BenchmarkRun(b *testing.B) {
 			measure(b, cliFor(b, fleet.Addrs()...), binary, "run", "job", "--", "true")
 		})
 	}
+}
+
+func TestLeaseIsRenewedLongBeforeAThirdOfItsTTL(t *testing.T) {
+	fleet, c := onOne(t)
+	p := c.hold("--ttl", "90s") // a third is beyond the test's patience
+	fleet.Delete("job")
+	p.exits(exitLost)
+}
+
+func TestFenceWaitsForAMigratingSlot(t *testing.T) {
+	t.Parallel()
+	cluster := rig.StartCluster(t, 1, false)
+	from, to := cluster.Masters[0], cluster.AddMaster()
+	migration := cluster.Migrate(cluster.Slot("job"), from, to)
+	p := cliFor(t, "redis+cluster://"+from.Addr()).script("echo ran", "-n", "--ttl", "1m")
+	rig.Eventually(t, "the lock", func() bool { return to.Do("dbsize") != "0" })
+	time.Sleep(2 * time.Second) // one call of Fence tries for a node timeout
+	migration.Finish()
+	assert.Equal(t, "ran\n", p.exits(0).stdout.String())
 }

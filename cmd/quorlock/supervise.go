@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,13 +12,16 @@ import (
 	"github.com/quorlock/quorlock"
 )
 
-// The shares of the TTL that are left of a lease when its command is stopped. Renewal starts with two thirds left, so a
-// healthy lease never gets there.
+// The shares of the TTL that are left of a lease when its command is stopped. A healthy lease never gets there.
 const (
 	termShare  = 4  // TERM
 	killShare  = 10 // KILL
 	guardShare = 20 // KILL from the guard, in case this process is suspended
 )
+
+// renewShare is the share of the TTL between two renewals. As the command is stopped early, the watchdog's third would
+// leave too little time to ride out an outage, such as the death of a master's only replica.
+const renewShare = 20
 
 const (
 	goneGrace     = 100 * time.Millisecond // from TERM to KILL when the lock is found gone
@@ -52,9 +56,18 @@ func (s *supervisor) run(cmd *exec.Cmd) error {
 	if err := s.group.start(cmd, s.signals); err != nil {
 		return cannotRun(cmd.Args[0], err)
 	}
+	go s.renew()
 	code := s.await()
 	s.sweep()
 	return cmp.Or[error](s.loss, exit{code: code})
+}
+
+// renew runs until the lease ends. Its failures show in the lease's validity.
+func (s *supervisor) renew() {
+	ctx := s.lease.Context(context.Background())
+	for pause(ctx, s.ttl/renewShare) {
+		_ = s.lease.Extend(ctx, 0)
+	}
 }
 
 // await returns the command's exit code.

@@ -13,7 +13,7 @@ import (
 
 const (
 	// replicaCheck is how often a busy link asks whether its master has replicas.
-	replicaCheck = time.Second
+	replicaCheck = 400 * time.Millisecond
 	// replicaGrace is how long acknowledgements stay required after a master's last replica has gone: it may have
 	// been promoted, and this client not told yet. A lease with the default TTL outlasts it.
 	replicaGrace = 5 * time.Second
@@ -65,6 +65,10 @@ func (a *acks) request(b *batch, timeout time.Duration, vouches bool) (req ackRe
 		defer a.mu.Unlock()
 		if req.need, req.reign = 0, a.reign; a.wanted {
 			req.need = 1
+		}
+		if a.wanted && !a.missing.IsZero() {
+			// Leases have little time left when the grace ends, so no WAIT goes on beyond it.
+			patience = min(patience, max(replicaGrace-time.Since(a.missing), blindProbe))
 		}
 		switch {
 		case a.known && time.Since(a.checked) < replicaCheck:
