@@ -64,20 +64,23 @@ func (t *contender) accept(s vote.Standing) (*hold, error) {
 		t.reason = errTooSlow
 		return nil, nil
 	}
-	return newHold(t.mutex, t.name, t.claim, t.round.Sent, ttl)
+	sent := t.round.Sent
+	t.round = nil // the claim recycles it
+	return newHold(t.mutex, t.name, t.claim, sent, ttl)
 }
 
-// explain records why an attempt that is Refused or Unavailable has not won, and reports whether that is final.
-func (t *contender) explain(s vote.Standing) (final bool) {
+// explain records why an attempt that is Refused or Unavailable has not won. It returns that reason if it is final.
+func (t *contender) explain(s vote.Standing) error {
 	if err := t.locker.check(); err != nil {
-		t.reason = err
-		return true
+		return err
 	}
 	if s.Result == vote.Refused || s.Held {
 		t.reason = ErrLocked
-		return false
+		return nil
 	}
 	reason := unavailable(t.round)
-	t.reason = reason
-	return reason.incurable
+	if t.reason = reason; reason.incurable {
+		return reason
+	}
+	return nil
 }

@@ -47,7 +47,7 @@ func (l *Lease) Detach() (token string, err error) {
 		return "", err
 	}
 
-	l.endAt(ErrReleased, false)
+	l.finish(ErrReleased, false)
 	h.locker.endTurn(h)
 	// Until then, a late grant for this token must not be taken for a stray and released.
 	time.AfterFunc(time.Until(h.until()), h.claim.Forget)

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"flag"
 	"runtime/debug"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -203,14 +201,4 @@ func receive[T any](e *env, c <-chan T) (value T) {
 		require.FailNow(e, "nothing was received")
 	}
 	return value
-}
-
-// section is a critical section that notices a second occupant.
-type section struct{ inside, entries atomic.Int32 }
-
-func (s *section) pass(t assert.TestingT) {
-	assert.Equal(t, int32(1), s.inside.Add(1), "two callers are inside")
-	time.Sleep(200 * time.Microsecond)
-	s.entries.Add(1)
-	s.inside.Add(-1)
 }

@@ -38,10 +38,7 @@ type hold struct {
 // newHold starts to watch a claim whose vote, sent at the given time, has won a first term of ttl.
 func newHold(m *mutex, name string, claim *vote.Claim, sent time.Time, ttl time.Duration) (*hold, error) {
 	h := &hold{locker: m.locker, name: name, cfg: m.cfg, claim: claim, shared: m.shared, ttl: m.cfg.TTL}
-	term := h.term(sent, ttl)
-	if len(m.names) > 1 {
-		term.RenewAt = sent.Add(ttl / 3) // while the other names are waited for, even without the watchdog
-	}
+	term := h.term(sent, ttl, h.cfg.Watchdog || len(m.names) > 1)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var err error
@@ -52,11 +49,14 @@ func newHold(m *mutex, name string, claim *vote.Claim, sent time.Time, ttl time.
 	return h, nil
 }
 
-func (h *hold) term(sent time.Time, ttl time.Duration) watchdog.Term {
+// renews needs mu. Even without the watchdog, a name of a set is renewed while the others are waited for.
+func (h *hold) renews() bool { return h.cfg.Watchdog || h.root == nil }
+
+func (h *hold) term(sent time.Time, ttl time.Duration, renew bool) watchdog.Term {
 	term := watchdog.Term{Until: h.cfg.Until(sent, ttl)}
 	if !h.limit.IsZero() && !term.Until.Before(h.limit) {
 		term.Until = h.limit
-	} else if h.cfg.Watchdog || h.root == nil && h.watch != nil {
+	} else if renew {
 		term.RenewAt = sent.Add(min(ttl/3, term.Until.Sub(sent)/2))
 	}
 	return term

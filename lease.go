@@ -128,17 +128,17 @@ func (l *Lease) lost() error {
 }
 
 // end ends the lease with err, unless it has ended already.
-func (l *Lease) end(err error) { l.endAt(err, !errors.Is(err, ErrClosed)) }
+func (l *Lease) end(err error) { l.finish(err, !errors.Is(err, ErrClosed)) }
 
-// endAt is end, with a choice of whether the validity ends too.
-func (l *Lease) endAt(err error, now bool) {
+// finish is end, with a choice of whether the validity ends too.
+func (l *Lease) finish(err error, cutValidity bool) {
 	lost := errors.Is(err, ErrLost)
 	l.mu.Lock()
 	if l.err != nil {
 		l.mu.Unlock()
 		return
 	}
-	if l.err, l.until = err, l.validity(); now {
+	if l.err, l.until = err, l.validity(); cutValidity {
 		l.until = earlier(l.until, time.Now())
 	}
 	if lost {

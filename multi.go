@@ -13,8 +13,8 @@ const multiRetries = 4
 // waits for that, so that no two callers can wait for each other.
 func (c *call) takeAll(grips []grip, wait bool) error {
 	for next, retries := 0, 0; next < len(grips); {
-		got, err := c.tryAll(grips[next:], c.names[next:])
-		if err == nil {
+		got, failure := c.tryAll(grips[next:], c.names[next:])
+		if failure == nil {
 			break
 		}
 		next += got
@@ -22,20 +22,27 @@ func (c *call) takeAll(grips []grip, wait bool) error {
 		for i := next; i < len(grips); i++ {
 			grips[i] = grip{lease: grips[i].lease}
 		}
-		switch locked := errors.Is(err, ErrLocked); {
-		case wait && (locked || errors.Is(err, ErrUnavailable)):
-			err = c.waitFor(&grips[next], c.names[next], err)
+		var err error
+		switch locked := errors.Is(failure, ErrLocked); {
+		case wait && (locked || errors.Is(failure, ErrUnavailable)):
+			err = c.waitFor(&grips[next], c.names[next], failure)
 			next++
 		case locked && next > 0 && retries < multiRetries && c.ctx.Err() == nil:
-			err = c.locker.sleep(c.ctx, err, briefly(retries))
+			err = c.locker.sleep(c.ctx, failure, briefly(retries))
 			retries++
+		default:
+			err = failure
 		}
 		if err != nil {
 			return err
 		}
 	}
-	// Names that were held during a wait are renewed, so that the lease starts with a full TTL. If that fails the lease
-	// does not open, and the call starts again.
+	return c.freshen(grips)
+}
+
+// freshen renews the names that were held during a wait, so that the lease starts with a full TTL. If that fails the
+// lease does not open, and the call starts again.
+func (c *call) freshen(grips []grip) error {
 	stale := holdsOf(grips, func(g *grip) bool { return g.parent == nil && time.Now().After(g.hold.fullUntil()) })
 	return renewAll(c.ctx, stale, 0, func(h *hold, _ error) { h.end(errExpired) })
 }

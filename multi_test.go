@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/rig"
 )
 
 func (e contract) ASetIsAllOrNothing() {
@@ -41,7 +42,7 @@ func (e contract) ASetIsAllOrNothing() {
 
 func (e contract) OverlappingSetsNeverDeadlock() {
 	e.busy()
-	var sections [5]section
+	var sections [5]rig.Section
 	var callers sync.WaitGroup
 	for seed := range uint64(4) {
 		p := e.process()
@@ -56,7 +57,7 @@ func (e contract) OverlappingSetsNeverDeadlock() {
 					}
 					assert.NoError(e, quorlock.Do(e.ctx, p.MultiMutex(names), func(context.Context) error {
 						for _, i := range picked {
-							sections[i].pass(e)
+							sections[i].Pass(e)
 						}
 						return nil
 					}))

@@ -38,19 +38,19 @@ func (e contract) FirstUseWorksAtOnce() {
 
 func (e contract) GoroutinesSharingAMutexExcludeEachOther() {
 	e.busy()
-	var s section
+	var s rig.Section
 	var callers sync.WaitGroup
 	for _, m := range []quorlock.Mutex{e.process().Mutex("job"), e.process().Mutex("job")} {
 		for range 25 {
 			callers.Go(func() {
 				for range 2 {
-					assert.NoError(e, quorlock.Do(e.ctx, m, func(context.Context) error { s.pass(e); return nil }))
+					assert.NoError(e, quorlock.Do(e.ctx, m, func(context.Context) error { s.Pass(e); return nil }))
 				}
 			})
 		}
 	}
 	callers.Wait()
-	assert.EqualValues(e, 100, s.entries.Load())
+	assert.EqualValues(e, 100, s.Entries.Load())
 	e.awaitNoKeys()
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/internal/proxy"
+	"github.com/quorlock/quorlock/internal/rig"
 )
 
 func (e contract) RedisIsReleasedAfterTheLastNestedLeaseInAnyOrder() {
@@ -35,20 +36,20 @@ func (e contract) RedisIsReleasedAfterTheLastNestedLeaseInAnyOrder() {
 
 func (e contract) GoroutinesSharingALeasesContextExcludeEachOther() {
 	m := e.process().Mutex("job")
-	var s section
+	var s rig.Section
 	require.NoError(e, quorlock.Do(e.ctx, m, func(ctx context.Context) error {
 		var callers sync.WaitGroup
 		for range 50 {
 			callers.Go(func() {
 				assert.NoError(e, quorlock.Do(ctx, m, func(ctx context.Context) error {
-					return quorlock.Do(ctx, m, func(context.Context) error { s.pass(e); return nil })
+					return quorlock.Do(ctx, m, func(context.Context) error { s.Pass(e); return nil })
 				}))
 			})
 		}
 		callers.Wait()
 		return nil
 	}))
-	assert.EqualValues(e, 50, s.entries.Load())
+	assert.EqualValues(e, 50, s.Entries.Load())
 }
 
 func (e contract) ASiblingWaitsForAllOfTheOthersDescendants() {

@@ -61,7 +61,8 @@ func (q *events) acquired(ctx context.Context, e Event, h *hold) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.since = time.Now()
-	if q.emit(ctx, e); h.err != nil {
+	q.emit(ctx, e)
+	if h.err != nil {
 		q.ended(ctx, EventLost, h, h.since, h.err)
 	}
 }

@@ -17,9 +17,10 @@ type Option func(*config.Config) error
 
 func defaults(place config.Place) *config.Config {
 	host, _ := os.Hostname()
+	holder := host + ":" + strconv.Itoa(os.Getpid())
 	return &config.Config{
 		Place:   place,
-		Terms:   config.Terms{TTL: 10 * time.Second, Watchdog: true, DriftFactor: 0.01, Holder: host + ":" + strconv.Itoa(os.Getpid())},
+		Terms:   config.Terms{TTL: 10 * time.Second, Watchdog: true, DriftFactor: 0.01, Holder: holder},
 		MaxWait: config.Forever,
 		Backoff: ExponentialBackoff(16*time.Millisecond, 100*time.Millisecond),
 	}

@@ -51,22 +51,20 @@ func (t *pursuit) follow(delay time.Duration, failed func(reason error)) (*hold,
 		}
 	}
 	if s.Result == vote.Refused {
-		if t.explain(s) {
-			return nil, t.reason
+		err := t.report(s, failed)
+		if err == nil {
+			s, err = t.awaitGrants(s, delay)
 		}
-		failed(t.reason)
-		var err error
-		if s, err = t.awaitGrants(s, t.pause(s, delay)); err != nil || s.Result == vote.Refused {
+		if err != nil || s.Result == vote.Refused {
 			return nil, err
 		}
 	}
 	if s.Won() {
 		return t.accept(s)
 	}
-	if t.explain(s) {
-		return nil, t.reason
+	if err := t.report(s, failed); err != nil {
+		return nil, err
 	}
-	failed(t.reason)
 	// It could not win even a free lock. Keeping its place would block those who can.
 	t.withdraw()
 	err := t.locker.sleep(t.ctx, t.reason, delay)
@@ -74,9 +72,25 @@ func (t *pursuit) follow(delay time.Duration, failed func(reason error)) (*hold,
 	return nil, err
 }
 
-// awaitGrants keeps a refused attempt in the queues for up to pause, in which messages may still make it win.
-func (t *pursuit) awaitGrants(s vote.Standing, pause time.Duration) (vote.Standing, error) {
-	took, due := time.Since(t.round.Sent), time.Now().Add(pause)
+// report tells failed why an attempt has not won, or returns that if it is final.
+func (t *pursuit) report(s vote.Standing, failed func(reason error)) error {
+	err := t.explain(s)
+	if err == nil {
+		failed(t.reason)
+	}
+	return err
+}
+
+// awaitGrants keeps a refused attempt in the queues until the next is due. Meanwhile messages may still make it win.
+func (t *pursuit) awaitGrants(s vote.Standing, delay time.Duration) (vote.Standing, error) {
+	if s.Expects && t.step < quietFrom {
+		t.step = quietFrom
+		delay = min(t.delay(), delay+t.timeout()/2) // within the life of its entry
+	}
+	if s.Expiry >= 0 {
+		delay = min(delay, s.Expiry+time.Millisecond)
+	}
+	took, due := time.Since(t.round.Sent), time.Now().Add(delay)
 	for partial := false; s.Result == vote.Refused; s = t.round.Standing() {
 		if s.Partial && !partial {
 			// The rest of a handover is usually on its way. If not, the next attempt gives these grants back.
@@ -93,18 +107,6 @@ func (t *pursuit) awaitGrants(s vote.Standing, pause time.Duration) (vote.Standi
 		}
 	}
 	return s, nil
-}
-
-// pause is the time from a refusal to the next attempt.
-func (t *pursuit) pause(s vote.Standing, delay time.Duration) time.Duration {
-	if s.Expects && t.step < quietFrom {
-		t.step = quietFrom
-		delay = min(t.delay(), delay+t.timeout()/2) // within the life of its entry
-	}
-	if s.Expiry >= 0 {
-		return min(delay, s.Expiry+time.Millisecond)
-	}
-	return delay
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -127,15 +127,15 @@ func (e contract) ABusyProcessDoesNotStarveAnother() {
 	a, b := e.process(), e.process()
 	ctx, stop := context.WithCancel(e.ctx)
 	var callers sync.WaitGroup
-	var s section
+	var s rig.Section
 	for range 8 {
 		callers.Go(func() {
 			for ctx.Err() == nil {
-				_ = quorlock.Do(ctx, a.Mutex("job"), func(context.Context) error { s.pass(e); return nil })
+				_ = quorlock.Do(ctx, a.Mutex("job"), func(context.Context) error { s.Pass(e); return nil })
 			}
 		})
 	}
-	e.eventually("the busy process", func() bool { return s.entries.Load() > 20 })
+	e.eventually("the busy process", func() bool { return s.Entries.Load() > 20 })
 	e.unlock(e.acquired(lockLater(e.ctx, b.Mutex("job"))))
 	stop()
 	callers.Wait()
@@ -200,12 +200,12 @@ func TestLocalWaitersCauseTheTrafficOfOne(t *testing.T) {
 	before := commands(t, e.Servers[0])
 
 	var started, callers sync.WaitGroup
-	var s section
+	var s rig.Section
 	for range 5000 {
 		started.Add(1)
 		callers.Go(func() {
 			started.Done()
-			assert.NoError(t, quorlock.Do(e.ctx, b.Mutex("job"), func(context.Context) error { s.entries.Add(1); return nil }))
+			assert.NoError(t, quorlock.Do(e.ctx, b.Mutex("job"), func(context.Context) error { s.Entries.Add(1); return nil }))
 		})
 	}
 	started.Wait()
@@ -215,7 +215,7 @@ func TestLocalWaitersCauseTheTrafficOfOne(t *testing.T) {
 
 	e.unlock(lease)
 	callers.Wait()
-	assert.EqualValues(t, 5000, s.entries.Load())
+	assert.EqualValues(t, 5000, s.Entries.Load())
 	assert.Less(t, commands(t, e.Servers[0])-before, 5000, "the lock passes between them without Redis")
 }
 

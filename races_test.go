@@ -104,17 +104,17 @@ func TestCancelledSiblingsHoldUpNoOthers(t *testing.T) {
 	e := alone(t)
 	m := e.process().Mutex("job")
 	ctx := e.lock(m).Context(e.ctx)
-	var s section
+	var s rig.Section
 	var callers sync.WaitGroup
 	for i := range 400 {
 		callers.Go(func() {
 			if i%2 == 0 {
-				assert.NoError(t, quorlock.Do(ctx, m, func(context.Context) error { s.pass(t); return nil }))
+				assert.NoError(t, quorlock.Do(ctx, m, func(context.Context) error { s.Pass(t); return nil }))
 				return
 			}
 			brief, cancel := context.WithTimeout(ctx, time.Duration(i)*300*time.Microsecond)
 			defer cancel()
-			_ = quorlock.Do(brief, m, func(context.Context) error { s.pass(t); return nil })
+			_ = quorlock.Do(brief, m, func(context.Context) error { s.Pass(t); return nil })
 		})
 	}
 	callers.Wait()

@@ -45,7 +45,7 @@ func (h *hold) checkTTL(ttl time.Duration) error {
 // Renew implements watchdog.Target.
 func (h *hold) Renew(w *watchdog.Watch) {
 	h.mu.Lock()
-	wanted := h.cfg.Watchdog || h.root == nil
+	wanted := h.renews()
 	h.mu.Unlock()
 	if wanted {
 		h.renew(0, func(err error) {
@@ -111,7 +111,7 @@ func (h *hold) renewed(r *vote.Round, life, newTTL time.Duration) error {
 	}
 	h.mu.Lock()
 	h.fault = fault
-	counted := result == vote.Granted && h.watch.Renewed(h.term(r.Sent, life))
+	counted := result == vote.Granted && h.watch.Renewed(h.term(r.Sent, life, h.renews()))
 	if counted && newTTL > 0 {
 		h.ttl = newTTL
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/quorlock/quorlock/internal/vote"
 )
 
-// yieldAfter is how often TryLock repeats a split vote in which an earlier caller also has a share.
+// yieldAfter is how often TryLock repeats a vote that may well go otherwise: a split in which an earlier caller also has
+// a share, a grant that came too late, or one that only the restart guard stopped.
 const yieldAfter = 3
 
 // try sends the first attempt of a TryLock.
@@ -36,17 +37,29 @@ func (t *contender) conclude(tries int, began time.Time) (*hold, error) {
 	if _, err := t.locker.await(t.ctx, t.round); err != nil {
 		return nil, err
 	}
-	again := false
-	if s := t.round.Standing(); !s.Won() {
-		again = !t.explain(s) && t.insists(s, tries, time.Since(began))
-	} else if h, err := t.accept(s); h != nil || err != nil || tries < yieldAfter {
-		return h, err
+	s := t.round.Standing()
+	if s.Won() {
+		if h, err := t.accept(s); h != nil || err != nil || tries < yieldAfter {
+			return h, err
+		}
 	}
+	final := t.verdict(s, tries, time.Since(began))
 	_, _ = t.locker.await(t.ctx, t.withdraw()) // a context that ends here leaves the reason as it is
-	if !again {
-		return nil, t.reason
+	if final != nil {
+		return nil, final
 	}
 	return nil, t.locker.sleep(t.ctx, t.reason, briefly(tries))
+}
+
+// verdict returns the error that ends a try after an attempt that gave no hold, or nil if it goes on.
+func (t *contender) verdict(s vote.Standing, tries int, took time.Duration) error {
+	if s.Won() {
+		return errTooSlow
+	}
+	if err := t.explain(s); err != nil || t.insists(s, tries, took) {
+		return err
+	}
+	return t.reason
 }
 
 // insists reports whether a TryLock that has failed so often, for so long, tries again.

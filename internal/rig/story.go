@@ -151,11 +151,15 @@ func (s *Server) Subscriptions() int {
 }
 
 // Section is a critical section that notices a second occupant.
-type Section struct{ inside atomic.Int32 }
+type Section struct {
+	Entries atomic.Int32
+	inside  atomic.Int32
+}
 
 // Pass goes through the section.
 func (c *Section) Pass(t assert.TestingT) {
 	assert.Equal(t, int32(1), c.inside.Add(1), "two callers are inside")
 	time.Sleep(200 * time.Microsecond)
+	c.Entries.Add(1)
 	c.inside.Add(-1)
 }

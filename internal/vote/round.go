@@ -35,7 +35,7 @@ type Round struct {
 	then    func(*Round)        // called once, when it is decided; or nil
 	ops     []node.Op
 	changed chan struct{}
-	users   atomic.Int32 // its maker, and each node that still has its op
+	users   atomic.Int32 // its maker, and each node that still has its op; one that answered InFlight has it for good
 
 	mu      sync.Mutex
 	answers []node.Answer
@@ -59,8 +59,8 @@ func (p *Panel) newRound(judge func(*Round) Result, kind node.Kind, timeout time
 	return r
 }
 
-// Recycle says that the caller will not touch r again. It is optional, and spares the garbage collector: the last of
-// r's users wipes it for another request.
+// Recycle says that the caller will not touch r again, and must not be repeated. It is optional, and spares the garbage
+// collector: the last of r's users wipes it for another request.
 func (r *Round) Recycle() {
 	if r.users.Add(-1) == 0 {
 		clear(r.ops)
@@ -124,7 +124,8 @@ func (r *Round) notify() {
 	}
 }
 
-// Changed returns a channel that receives when the round's state may have changed. It serves one goroutine.
+// Changed returns a channel that receives when the round's state may have changed, and sometimes when it has not.
+// It serves one goroutine.
 func (r *Round) Changed() <-chan struct{} { return r.changed }
 
 // Result returns the result so far.
