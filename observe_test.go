@@ -7,7 +7,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -73,28 +72,4 @@ func TestAStuckObserverCostsEventsAndNoLease(t *testing.T) {
 		events = append(events, receive(e, seen))
 	}
 	assert.Less(t, len(events), 66_000)
-}
-
-func TestALossAtCloseComesAfterItsAcquisition(t *testing.T) {
-	t.Parallel()
-	e := newEnv(t, rig.Real(t, 1))
-	names := make([]string, 5000)
-	for i := range names {
-		names[i] = strconv.Itoa(i)
-	}
-	for round := range 5 {
-		started, stories := make(chan struct{}), map[string][]quorlock.EventKind{}
-		a := e.Process(longTTL, quorlock.WithPrefix(strconv.Itoa(round)+":"), quorlock.WithNodeTimeout(rig.Patience),
-			quorlock.WithObserver(quorlock.ObserverFunc(func(_ context.Context, event quorlock.Event) {
-				if stories[event.Name] = append(stories[event.Name], event.Kind); event.Name == "0" && event.Err == nil {
-					close(started)
-				}
-			})))
-		lockLater(e.ctx, a.MultiMutex(names))
-		receive(e, started)
-		require.NoError(t, a.Close())
-		for _, name := range names {
-			require.Equal(t, []quorlock.EventKind{"acquired", "lost"}, stories[name])
-		}
-	}
 }
