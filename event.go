@@ -7,8 +7,8 @@ import (
 
 // Observer receives a Locker's events, for metrics, traces and logs.
 //
-// Each Locker's events arrive one at a time and in order, on a goroutine of their own and a little after they happened, so a slow
-// Observer delays no lock. If it falls 65,536 events behind, later ones are dropped and counted.
+// Each Locker's events arrive one at a time and in order, on a goroutine of their own and a little after they
+// happened, so a slow Observer delays no lock. If it falls 65,536 events behind, later ones are dropped and counted.
 type Observer interface {
 	// Observe handles e. ctx is that of the call which caused it, if there was one, and may have ended.
 	Observe(ctx context.Context, e Event)

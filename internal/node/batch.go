@@ -13,6 +13,7 @@ type batch struct {
 	link   *link
 	ops    []*Op
 	behind opList // ops on keys of this batch; guarded by link.mu
+	leads  bool   // smaller batches wait for it, until the next sweep; guarded by link.mu
 	ctx    context.Context
 	cancel context.CancelFunc
 	wake   chan bool

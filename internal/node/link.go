@@ -10,6 +10,8 @@ import (
 
 const (
 	maxBatch   = 512     // ops; a script's MGET must fit on Lua's stack
+	busyBatch  = 8       // ops; below this, callers are few and their latency counts more than the cost of a batch
+	ampleBatch = 64      // ops; gathering more gains less than it loses in overlap with the server
 	maxFlights = 10      // batches in flight: the size of go-redis's pipeline pool
 	fewFlights = 2       // the same for a failing server, or a near one, where larger batches gain more than overlap
 	maxBacklog = 1 << 18 // ops waiting to be sent
@@ -21,7 +23,7 @@ const (
 	shedAbove  = 1024
 )
 
-// link sends one server's ops in batches. It never waits to fill a batch: ops gather while others are in flight.
+// link sends one server's ops in batches. An idle link sends at once: ops gather while others are in flight.
 type link struct {
 	node    *Node
 	server  Transport
@@ -75,12 +77,18 @@ func (l *link) submit(op *Op, inline bool) {
 	l.fail(errSkipped, shed...)
 }
 
+// ready reports whether another batch may leave now.
 func (l *link) ready() bool {
-	limit := maxFlights
-	if l.near || l.failing.Load() {
-		limit = fewFlights
+	switch {
+	case l.queue.len+l.urgent.len == 0:
+		return false
+	case !l.near && !l.failing.Load():
+		return len(l.flights) < maxFlights
+	case len(l.flights) == 1 && l.flights[0].leads:
+		// Its answer is due soon, and a small batch costs both ends almost as much as a large one.
+		return l.urgent.len > 0 || l.queue.len >= len(l.flights[0].ops)
 	}
-	return l.queue.len+l.urgent.len > 0 && len(l.flights) < limit
+	return len(l.flights) < fewFlights
 }
 
 // take fills b with the ops that may go now.
@@ -116,6 +124,9 @@ func (l *link) fly(b *batch) {
 	began := b.ops[0].Sent
 	if len(l.flights) == 0 {
 		l.heard = began
+	}
+	if b.leads = len(b.ops) >= busyBatch; b.leads {
+		l.arm(began.Add(stallAfter)) // so that a dead connection does not hold smaller batches back for long
 	}
 	l.flights = append(l.flights, b)
 	l.mu.Unlock()

@@ -43,6 +43,7 @@ func (l *link) sweep() {
 	l.urgent.remove(drop)
 	stuck := false
 	for _, b := range l.flights {
+		b.leads = false
 		b.behind.remove(drop)
 		wanted := false
 		for _, op := range b.ops {
@@ -64,6 +65,7 @@ func (l *link) sweep() {
 	if l.dismiss(now.Add(-idleAfter)); len(l.idle) > 0 {
 		l.arm(now.Add(idleAfter))
 	}
+	l.kick()
 	l.mu.Unlock()
 
 	if stuck && len(overdue) > 0 {

@@ -45,10 +45,7 @@ func (l *link) work(b *batch) {
 	l.mu.Lock()
 	for {
 		if !l.lone {
-			// Callers that are ready to run get to add their ops first.
-			l.mu.Unlock()
-			runtime.Gosched()
-			l.mu.Lock()
+			l.gather()
 		}
 		l.awake--
 		if l.take(b) {
@@ -65,6 +62,19 @@ func (l *link) work(b *batch) {
 	l.workers--
 	l.noteDrained()
 	l.mu.Unlock()
+}
+
+// gather yields to callers that are ready to run, for as long as they add ops. It stops early in a process so busy that
+// yielding is slow.
+func (l *link) gather() {
+	for began, before := time.Now(), -1; l.queue.len > before && time.Since(began) < near; {
+		before = l.queue.len
+		l.mu.Unlock()
+		runtime.Gosched()
+		if l.mu.Lock(); l.queue.len >= ampleBatch {
+			return
+		}
+	}
 }
 
 // park waits for work, and returns false if the worker should end instead. It unlocks mu meanwhile.

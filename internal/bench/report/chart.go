@@ -39,7 +39,10 @@ func (c chart) draw(rows []row, path string) error {
 	}
 	image := vgimg.NewWith(vgimg.UseWH(12*vg.Inch, vg.Length(len(c.units))*3*vg.Inch), vgimg.UseDPI(110))
 	const pad = 12
-	tiles := draw.Tiles{Rows: len(c.units), Cols: len(setups), PadX: pad, PadY: pad, PadTop: pad, PadBottom: pad, PadLeft: pad, PadRight: pad}
+	tiles := draw.Tiles{
+		Rows: len(c.units), Cols: len(setups),
+		PadX: pad, PadY: pad, PadTop: pad, PadBottom: pad, PadLeft: pad, PadRight: pad,
+	}
 	for i, canvases := range plot.Align(grid, tiles, draw.New(image)) {
 		for j, canvas := range canvases {
 			grid[i][j].Draw(canvas)
