@@ -4,6 +4,8 @@ package quorlock_test
 
 import (
 	"context"
+	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -156,10 +158,18 @@ func (e underFaults) WaitingWorksWhenMessagesAreLost() {
 func (e underFaults) ADeadWaiterIsSkipped() {
 	a, dead := e.process(longTTL), e.process(longTTL)
 	lease := e.lockEverywhere(a.Mutex("job"))
-	lockLater(e.ctx, dead.Mutex("job"))
-	e.awaitWaiters(a, "job", 1)
+	// An attempt that arrives after its sender's death looks like that of a live waiter without a subscription, so the
+	// waiter must be at rest, and must not get through when the loss of its first link wakes it.
+	lockLater(e.ctx, dead.Mutex("job", noPolling))
+	listening := regexp.MustCompile(` w \d+ \d+ 1 `)
+	for _, admin := range e.Admins {
+		e.eventually("a subscribed waiter", func() bool {
+			return slices.ContainsFunc(admin.ZRange(e.ctx, "__quorlock__:queue:job", 0, -1).Val(), listening.MatchString)
+		})
+	}
 	next := lockLater(e.ctx, e.process(longTTL).Mutex("job"))
 	e.awaitWaiters(a, "job", 2)
+	dead.Links.Set(proxy.Stalled)
 	dead.Links.Set(proxy.Refusing)
 	e.awaitWaiters(a, "job", 1)
 	e.unlock(lease)
