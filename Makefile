@@ -25,7 +25,7 @@ bench: ## rewrites the tables and charts of docs/benchmarks.md
 	go test -run '^$$' -bench 'Frozen' . -rounds 3 -window 700ms | tee -a bench.out
 	go test -run '^$$' -bench 'Calls|Readers|Sets|Run' -benchtime 200ms -count 3 -p 1 . ./cmd/quorlock | tee -a bench.out
 	! grep FAIL bench.out
-	go run ./internal/bench/report < bench.out
+	go run ./internal/testkit/bench/report < bench.out
 
 ci:
 	.ci/run

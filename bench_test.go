@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-redsync/redsync/v4"
 
-	"github.com/quorlock/quorlock/internal/bench"
+	"github.com/quorlock/quorlock/internal/testkit/bench"
 )
 
 // The comparison with other libraries. `make bench` runs it; docs/benchmarks.md has the method and the results.

@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/bench"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/bench"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/otellock"
 )
 

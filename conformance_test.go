@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 // contract has a method for each promise that holds on every deployment.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 // What version 1 of the format left in Redis, written out by hand. Every release must go on reading it.

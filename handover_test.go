@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/single"
 )
 

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 // ttl is short enough to wait out, and long enough to renew on a busy machine.

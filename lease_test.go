@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 )
 
 func (e contract) ValidityIsTheTTLLessDrift() {

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/proxy"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 func (e contract) LockExcludesUntilUnlock() {

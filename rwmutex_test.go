@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 func (e contract) ReadersOverlapAndAWriterExcludesEverybody() {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/quorlock/quorlock/internal/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 )
 
 // Node is one server. Its address stays the same through restarts.

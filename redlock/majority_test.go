@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/proxy"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/redlock"
 	"github.com/quorlock/quorlock/single"
 )

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	leases "github.com/quorlock/quorlock/internal/history"
 	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/sim"
-	"github.com/quorlock/quorlock/internal/sim/workload"
+	leases "github.com/quorlock/quorlock/internal/testkit/history"
+	"github.com/quorlock/quorlock/internal/testkit/sim"
+	"github.com/quorlock/quorlock/internal/testkit/workload"
 )
 
 // simDefault is the number of schedules unless QUORLOCK_SIM_SCHEDULES sets it. They have the seeds from 1 up, or all the

@@ -21,10 +21,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/history"
-	"github.com/quorlock/quorlock/internal/proxy"
-	"github.com/quorlock/quorlock/internal/rig"
-	"github.com/quorlock/quorlock/internal/sim/workload"
+	"github.com/quorlock/quorlock/internal/testkit/history"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
+	"github.com/quorlock/quorlock/internal/testkit/workload"
 	"github.com/quorlock/quorlock/redlock"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 func TestRealServersStayUpAndKeepNoData(t *testing.T) {

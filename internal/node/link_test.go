@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 )
 
 // pile submits n plain acquires on distinct keys, which all answer on one channel.

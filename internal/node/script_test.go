@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/proxy"
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 // bench is one Node on a real server, driven one operation at a time.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/history"
+	"github.com/quorlock/quorlock/internal/testkit/history"
 )
 
 // Counts says how often each thing happened.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quorlock/quorlock/internal/sim/workload"
+	"github.com/quorlock/quorlock/internal/testkit/workload"
 	"github.com/quorlock/quorlock/internal/vote"
 )
 

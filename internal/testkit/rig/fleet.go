@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/locktest"
 	"github.com/quorlock/quorlock/redlock"
 	"github.com/quorlock/quorlock/single"

@@ -17,7 +17,7 @@ import (
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/sim/workload"
+	"github.com/quorlock/quorlock/internal/testkit/workload"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/history"
+	"github.com/quorlock/quorlock/internal/testkit/history"
 )
 
 // use works under a lease, and then unlocks it or hands it to other processes.

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quorlock/quorlock/internal/rig"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 var (
