@@ -2,7 +2,6 @@
 package proxy
 
 import (
-	"bytes"
 	"net"
 	"sync"
 	"time"
@@ -29,18 +28,12 @@ type Proxy struct {
 	target    string
 	state     State
 	delay     time.Duration
+	handshake time.Duration
 	dropAfter []byte
 	deaf      bool
 	conns     map[*conn]struct{}
-}
 
-// conn is one forwarded connection. Proxy.mu guards its flags.
-type conn struct {
-	client, server net.Conn
-	held           bool
-	tainted        bool
-	dropReply      bool
-	closed         bool
+	roundTrips int
 }
 
 // New returns an open link to target on a free port.
@@ -87,6 +80,50 @@ func (p *Proxy) Retarget(target string) {
 	})
 }
 
+// Move sends new connections elsewhere and leaves the old ones open, as a change of DNS or of a virtual address does.
+func (p *Proxy) Move(target string) { p.update(func() { p.target = target }) }
+
+// ForgetOpen silently drops the connections that are open now, as a NAT does: their bytes vanish for good, and neither
+// end hears of it, or of the other's hang-up. New connections work.
+func (p *Proxy) ForgetOpen() {
+	p.update(func() {
+		for c := range p.conns {
+			c.forgotten = true
+		}
+	})
+}
+
+// ForgetSubscribed is ForgetOpen for the connections that have subscribed to a channel.
+func (p *Proxy) ForgetSubscribed() {
+	p.update(func() {
+		for c := range p.conns {
+			c.forgotten = c.forgotten || c.subscribed
+		}
+	})
+}
+
+// DelayHandshake adds d to the first request of each new connection.
+func (p *Proxy) DelayHandshake(d time.Duration) { p.update(func() { p.handshake = d }) }
+
+// Connections returns the number of connections that clients have open.
+func (p *Proxy) Connections() (open int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.conns {
+		if !c.hungUp {
+			open++
+		}
+	}
+	return open
+}
+
+// RoundTrips returns how often a client has sent something and a server has begun to answer.
+func (p *Proxy) RoundTrips() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.roundTrips
+}
+
 // Delay adds d in each direction.
 func (p *Proxy) Delay(d time.Duration) { p.update(func() { p.delay = d }) }
 
@@ -114,92 +151,4 @@ func (p *Proxy) Close() {
 	_ = p.listener.Close()
 	p.Set(Refusing)
 	p.running.Wait()
-}
-
-func (p *Proxy) drop(c *conn) {
-	c.closed = true
-	_, _ = c.client.Close(), c.server.Close()
-	delete(p.conns, c)
-}
-
-func (p *Proxy) accept() {
-	for {
-		client, err := p.listener.Accept()
-		if err != nil {
-			return
-		}
-		p.running.Go(func() { p.serve(client) })
-	}
-}
-
-func (p *Proxy) serve(client net.Conn) {
-	defer client.Close()
-	p.mu.Lock()
-	target := p.target
-	p.mu.Unlock()
-	server, err := net.DialTimeout("tcp", target, time.Second)
-	if err != nil {
-		return
-	}
-	c := &conn{client: client, server: server}
-	p.update(func() {
-		if p.conns[c] = struct{}{}; p.state == Refusing || p.target != target {
-			p.drop(c)
-		}
-	})
-	p.running.Go(func() { p.pump(c, server, client) })
-	p.pump(c, client, server)
-}
-
-type chunk struct {
-	data []byte
-	read time.Time
-}
-
-// pump copies one direction. Reading runs ahead of writing, so that a delay does not limit throughput.
-func (p *Proxy) pump(c *conn, from, to net.Conn) {
-	chunks := make(chan chunk, 256)
-	p.running.Go(func() {
-		defer close(chunks)
-		for buf := make([]byte, 32<<10); ; {
-			n, err := from.Read(buf)
-			if err != nil {
-				return
-			}
-			chunks <- chunk{bytes.Clone(buf[:n]), time.Now()}
-		}
-	})
-	for ch := range chunks {
-		if delay, ok := p.admit(c, ch.data, from == c.client); ok {
-			time.Sleep(time.Until(ch.read.Add(delay)))
-			_, _ = to.Write(ch.data)
-		}
-	}
-	if from == c.client {
-		// The server still runs what it was sent, and then hangs up.
-		_ = c.server.(*net.TCPConn).CloseWrite()
-	} else {
-		p.update(func() { p.drop(c) })
-	}
-}
-
-// admit waits while c is stalled, and says whether data goes through.
-func (p *Proxy) admit(c *conn, data []byte, request bool) (delay time.Duration, ok bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for !c.closed && (c.held || p.state == Stalled) {
-		p.changed.Wait()
-	}
-	switch {
-	case c.closed:
-	case p.state == Blackhole:
-		c.tainted = true
-	case request && p.dropAfter != nil && bytes.Contains(data, p.dropAfter):
-		p.dropAfter, c.dropReply, ok = nil, true, true
-	case !request && c.dropReply:
-		p.drop(c)
-	default:
-		ok = request || !p.deaf || !bytes.Contains(data, []byte("$7\r\nmessage\r\n"))
-	}
-	return p.delay, ok
 }

@@ -61,9 +61,17 @@ func Embedded(t testing.TB, n int) *Fleet {
 // Real starts n independent servers.
 func Real(t testing.TB, n int, args ...string) *Fleet {
 	t.Helper()
+	servers := make([]*Server, n)
+	for i := range servers {
+		servers[i] = Start(t, args...)
+	}
+	return FleetOf(t, servers...)
+}
+
+// FleetOf returns the fleet whose nodes are servers.
+func FleetOf(t testing.TB, servers ...*Server) *Fleet {
 	f := &Fleet{t: t}
-	for range n {
-		s := Start(t, args...)
+	for _, s := range servers {
 		f.Nodes, f.Servers, f.Admins = append(f.Nodes, s), append(f.Servers, s), append(f.Admins, s.admin)
 	}
 	return f
@@ -152,6 +160,21 @@ func (links Links) Set(state proxy.State) {
 	for _, link := range links {
 		link.Set(state)
 	}
+}
+
+// Each calls do for every link.
+func (links Links) Each(do func(*proxy.Proxy)) {
+	for _, link := range links {
+		do(link)
+	}
+}
+
+// Sum adds up count over the links.
+func (links Links) Sum(count func(*proxy.Proxy) int) (sum int) {
+	for _, link := range links {
+		sum += count(link)
+	}
+	return sum
 }
 
 // Process is a Locker with links of its own, as on a host of its own.

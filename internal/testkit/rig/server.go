@@ -38,6 +38,7 @@ type Server struct {
 	t       testing.TB
 	program string
 	args    []string
+	env     []string // added to the test's own
 	dir     string
 	port    int
 	process *exec.Cmd // nil while it is stopped
@@ -47,7 +48,11 @@ type Server struct {
 // Start starts a server without persistence on a free loopback port. args are added to its command line.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
-	s := prepare(t)
+	return prepare(t).startWith(args)
+}
+
+func (s *Server) startWith(args []string) *Server {
+	s.t.Helper()
 	s.args = append([]string{"--save", "", "--repl-diskless-sync-delay", "0"}, args...)
 	s.start()
 	return s
@@ -55,12 +60,7 @@ func Start(t testing.TB, args ...string) *Server {
 
 func prepare(t testing.TB) *Server {
 	t.Helper()
-	name := cmp.Or(os.Getenv("QUORLOCK_TEST_SERVER"), "redis-server")
-	program, err := exec.LookPath(name)
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skipf("this test needs a real server, and %s is not installed", name)
-	}
-	require.NoError(t, err, "in CI, tests on real servers must run")
+	program := Program(t, cmp.Or(os.Getenv("QUORLOCK_TEST_SERVER"), "redis-server"))
 	s := &Server{t: t, program: program, dir: t.TempDir(), port: FreePort(t)}
 	s.admin = redis.NewClient(&redis.Options{Addr: s.Addr(), DialerRetries: 1, PoolSize: 1000})
 	t.Cleanup(func() {
@@ -68,6 +68,23 @@ func prepare(t testing.TB) *Server {
 		_ = s.admin.Close()
 	})
 	return s
+}
+
+// Program returns the path of a program that the test needs.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	Need(t, name, err)
+	return path
+}
+
+// Need skips the test if err says that it lacks what it needs. In CI, it fails the test.
+func Need(t testing.TB, what string, err error) {
+	t.Helper()
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("this test needs %s: %v", what, err)
+	}
+	require.NoError(t, err, "this test needs %s, and must run in CI", what)
 }
 
 // FreePort reserves a loopback port until the test ends. It is below the range that outgoing connections use, so that a
@@ -100,6 +117,7 @@ func (s *Server) start() {
 	log := filepath.Join(s.dir, "log")
 	args := slices.Concat(s.args, []string{"--port", s.Port(), "--bind", "127.0.0.1", "--dir", s.dir, "--logfile", log})
 	s.process = exec.Command(s.program, args...)
+	s.process.Env = append(os.Environ(), s.env...)
 	s.process.SysProcAttr = dieWithParent()
 	require.NoError(s.t, s.process.Start())
 	for deadline := time.Now().Add(Patience); !s.answers(); time.Sleep(2 * time.Millisecond) {
