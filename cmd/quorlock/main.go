@@ -73,9 +73,10 @@ func newRoot() *cobra.Command {
 		Short: "Run commands under locks kept in Redis",
 		Long: `Run commands under locks kept in Redis.
 
-Servers come from --redis or ` + serversVariable + `, separated by commas. One is used alone, several vote.
+Servers come from --redis or ` + serversVariable + `, separated by commas, semicolons or spaces.
+One is used alone, several vote.
 
-  host:port
+  host[:port]
   redis://[user:password@]host[:port][/db]
   redis+sentinel://host:port?master_name=NAME[&addr=host:port]
   redis+cluster://host:port[?addr=host:port]
@@ -96,23 +97,8 @@ For TLS, write rediss instead of redis.`,
 	// The variable is not the flag's default, which help would print.
 	root.PersistentFlags().StringArrayVar(&d.lists, "redis", nil, "the servers' `URLS` (default $"+serversVariable+")")
 	root.PersistentFlags().StringVar(&d.prefix, "prefix", "", "`TEXT` that starts every key and channel")
+	root.PersistentFlags().BoolVar(&d.verbatim, "verbatim", false, "accept a name or prefix with stray spaces, quotes or line ends")
 	root.AddCommand(newRun(&d), newStatus(&d), newUnlock(&d), newDoctor(&d))
 	root.AddCommand(platformCommands()...)
 	return root
-}
-
-func oneName(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("%s takes one NAME, not %d", cmd.Name(), len(args))
-	}
-	return checkName(args[0])
-}
-
-// checkName catches the tail of an unquoted list of servers, which as a name would be printed with its password.
-func checkName(name string) error {
-	scheme, _, isURL := strings.Cut(strings.ToLower(name), "://")
-	if isURL && (strings.HasPrefix(scheme, "redis") || scheme == "unix") {
-		return usagef("NAME is a server's URL: give servers with --redis, in quotes if the list has spaces")
-	}
-	return nil
 }

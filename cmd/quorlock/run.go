@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,9 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/quorlock/quorlock"
 )
@@ -26,7 +30,7 @@ type runner struct {
 	nonblock, shared   bool
 	wait, ttl, minHold duration
 	busyCode           uint8
-	holder             string
+	holder, script     string
 }
 
 func newRun(d *deployment) *cobra.Command {
@@ -41,13 +45,11 @@ The exit code is the command's own or 128 + its signal, or else: 64 usage, 69 Re
 75 busy, 76 lock lost, 126 cannot run, 127 not found.`,
 		Example: "  quorlock run -n -E 0 --min-hold 30s report -- ./report.sh",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch dash := cmd.ArgsLenAtDash(); {
-			case dash == 1 && len(args) > 1:
-				return r.run(args[0], args[1:])
-			case dash == 0 && len(args) > 2 && args[1] == "--": // for a NAME that starts with a dash
-				return r.run(args[0], args[2:])
+			name, argv, err := r.split(cmd, args)
+			if err != nil {
+				return err
 			}
-			return usagef("usage: quorlock %s", cmd.Use)
+			return r.run(name, argv)
 		},
 	}
 	flags := cmd.Flags()
@@ -55,11 +57,53 @@ The exit code is the command's own or 128 + its signal, or else: 64 usage, 69 Re
 	flags.VarP(&r.wait, "wait", "w", "wait at most this long, such as 10, 0.5 or 1m30s")
 	flags.Uint8VarP(&r.busyCode, "conflict-exit-code", "E", exitBusy, "exit with `CODE` if the lock is busy")
 	flags.BoolVarP(&r.shared, "shared", "s", false, "take a read lock, which other readers can share")
+	flags.BoolFuncP("exclusive", "x", "take a write lock, which is the default", func(value string) error {
+		exclusive, err := strconv.ParseBool(value)
+		r.shared = !exclusive
+		return err
+	})
+	flags.StringVarP(&r.script, "command", "c", "", "run `TEXT` with the shell, in place of -- COMMAND")
 	flags.Var(&r.ttl, "ttl", "how long the lock outlasts a crash")
 	flags.Var(&r.minHold, "min-hold", "keep the lock at least this long, even if the command ends sooner")
 	flags.StringVar(&r.holder, "holder", "", "`TEXT` that status shows (default host:pid)")
 	flags.Var(&d.quarantine, "quarantine", "how long a quorum distrusts a restarted node (default the TTL)")
+	acceptFlockSpellings(flags)
 	return cmd
+}
+
+// acceptFlockSpellings adds flock(1)'s other names for the flags, which help leaves out.
+func acceptFlockSpellings(flags *pflag.FlagSet) {
+	synonyms := map[string]string{"timeout": "wait", "nb": "nonblock", "nonblocking": "nonblock"}
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(synonyms[name], name))
+	})
+	flags.AddFlag(&pflag.Flag{Name: "e", Shorthand: "e", Value: flags.Lookup("exclusive").Value, NoOptDefVal: "true", Hidden: true})
+	// flock's -o keeps the lock's file from the command, which never has one here.
+	flags.BoolP("close", "o", false, "")
+	flags.Lookup("close").Hidden = true
+}
+
+// split returns the lock's name and the command to run.
+func (r *runner) split(cmd *cobra.Command, args []string) (name string, argv []string, err error) {
+	switch dash, scripted := cmd.ArgsLenAtDash(), cmd.Flags().Changed("command"); {
+	case scripted && len(args) == 1:
+		return args[0], shell(r.script), nil
+	case scripted:
+		return "", nil, usagef("usage: quorlock run [flags] NAME -c 'TEXT', with all of the command in one argument")
+	case dash == 1 && len(args) > 1:
+		return args[0], args[1:], nil
+	case dash == 0 && len(args) > 2 && args[1] == "--": // for a NAME that starts with a dash
+		return args[0], args[2:], nil
+	}
+	return "", nil, usagef("usage: quorlock %s", cmd.Use)
+}
+
+// shell returns the command that runs script.
+func shell(script string) []string {
+	if runtime.GOOS == "windows" {
+		return []string{cmp.Or(os.Getenv("ComSpec"), "cmd.exe"), "/C", script}
+	}
+	return []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", script}
 }
 
 func (r *runner) options() []quorlock.Option {
@@ -76,7 +120,7 @@ func (r *runner) options() []quorlock.Option {
 }
 
 func (r *runner) run(name string, argv []string) error {
-	if err := checkName(name); err != nil {
+	if err := r.checkText("NAME", name); err != nil {
 		return err
 	}
 	locker, err := r.open(r.options()...)

@@ -27,7 +27,7 @@ func newStatus(d *deployment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [--json] NAME",
 		Short: "Show a lock's holder, time left and waiters, per node",
-		Args:  oneName,
+		Args:  d.oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if asJSON {
 				return d.status(cmd.Context(), args[0], printJSON)

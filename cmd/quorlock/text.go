@@ -1,16 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/quorlock/quorlock/internal/config"
 )
 
 // say writes one line to standard error.
@@ -56,32 +52,4 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
-}
-
-// duration is a flag that takes Go's durations and, like flock, plain seconds.
-type duration struct {
-	time.Duration
-	given bool
-}
-
-func (d *duration) Set(text string) error {
-	if strings.Trim(text, "+-.0123456789") == "" {
-		text += "s"
-	}
-	value, err := time.ParseDuration(text)
-	if err != nil {
-		return errors.New("write seconds (10, 0.5) or a duration with units (500ms, 1m30s, 24h)")
-	}
-	d.Duration, d.given = value, true
-	return config.CheckDuration(value)
-}
-
-func (*duration) Type() string { return "DURATION" }
-
-// String is empty for zero, so that help shows no default.
-func (d *duration) String() string {
-	if d.Duration == 0 {
-		return ""
-	}
-	return d.Duration.String()
 }

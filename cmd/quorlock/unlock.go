@@ -12,7 +12,7 @@ func newUnlock(d *deployment) *cobra.Command {
 		Use:   "unlock --force NAME",
 		Short: "Free a lock, whoever holds it",
 		Long:  "Free a lock, whoever holds it. A holder that is alive works on until its next renewal, beside the next one.",
-		Args:  oneName,
+		Args:  d.oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !force {
 				return usagef("unlock needs --force: a holder that is alive works on until its next renewal")

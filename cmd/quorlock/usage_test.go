@@ -6,10 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
@@ -25,6 +23,8 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		"run job --":                     "NAME -- COMMAND",
 		"run -- true":                    "NAME -- COMMAND",
 		"run a b -- true":                "NAME -- COMMAND",
+		"run job -c echo hello":          "one argument",
+		"run job -c true -- true":        "one argument",
 		"run --bogus job -- true":        "unknown flag",
 		"run -w soon job -- true":        "write seconds",
 		"run -w -1 job -- true":          "negative",
@@ -43,6 +43,9 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		"status job --redis redis://ADDR?bogus=1":                                    "bogus",
 		"status job --redis redis://ADDR?pool_size=99999999999":                      "PoolSize",
 		"status job --redis redis://ADDR/first":                                      "database",
+		"status job --redis redis://ADDR/-1":                                         "database",
+		"status job --redis redis://ADDR/1?db=2":                                     "two databases",
+		"run --redis redis+cluster://ADDR/2 job -- true":                             "only database 0",
 		"status job --redis redis+sentinel://ADDR":                                   "master_name",
 		"status job --redis redis+sentinel://ADDR?master_name=m&route_randomly=true": "need the master",
 		"status job --redis redis+cluster://ADDR,ADDR":                               "part of a quorum",
@@ -56,28 +59,18 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 	assert.Contains(t, cliFor(t).expect(exitUsage, "run", "job", "--", "true").stderr.String(), serversVariable)
 }
 
-func TestDurationsAreSecondsOrHaveUnits(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"10": 10 * time.Second, "0.5": time.Second / 2, ".5": time.Second / 2, "0": 0, "1m30s": 90 * time.Second,
-	} {
-		var d duration
-		require.NoError(t, d.Set(text))
-		assert.Equal(t, want, d.Duration)
-	}
-	for _, text := range []string{"", ".", "1m30", "1d", "1e3", "NaN", "-1", "99999999999999"} {
-		assert.Error(t, new(duration).Set(text), text)
-	}
-}
-
 // These lists are only parsed, as a wrong reading of them would name servers that are not the test's.
 func TestDoubtfulListsAreRefusedWithoutQuoting(t *testing.T) {
 	for _, list := range []string{
-		"redis://", "redis://:6379", ":6379", "host", "host:0", "host:65536", "a:1 b:2", "redis://a:1?x=%zz",
+		"redis://", "redis://:6379", ":6379", "host:0", "host:65536", "redis://a:1?x=%zz",
 		"redis://:hunter,hunter@host", "redis://user:4242,hunter@host:1", "redis://user:4242,hunter:4242,x@host:1",
 		"redis://user:4242/hunter,x@host:1", "redis://user:x@hunter,x@host:1", "redis://user:4242#hunter@host",
 		"redis://user:4242/hunter@host", "redis://user:4242?hunter@host", "redis://user:x@hunter/x@host",
 		"redis://:hunter%zz@host", "redis://:hunter@host:port", "redis://:hunter@[::1", "redis://:hunter hunter@host",
 		"redis://user:hunter", "user:hunter@host:1", "redis:/:hunter@host:1", "hunter://x@host",
+		"host 4242", "host:1,password=hunter,ssl=True", "-h host -a hunter", "::1", `["a:1","b:2"]`, "redis://user:4242 hunter@host",
+		"redis://user:4242,hunter;x@host", "redis://user:4242/hunter;x@host", "redis://user:4242 hunter x@host",
+		"redis+sentinel://host?master_name=m&password=x;hunter", "redis+sentinel://host?master_name=m&password=x hunter",
 		"redis+sentinel://host?master_name=m&password=x,hunter:4242", "redis+sentinel://host?master_name=m&password=x&hunter",
 	} {
 		_, err := (&deployment{lists: []string{list}}).servers()
@@ -102,7 +95,7 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 	for args, code := range map[string]int{
 		"--help": 0, "run --help": 0, "help URL": 0, "--redis URL run -h": 0, "URL": 64, "doctor URL": 64, "doctor -redis=URL": 64,
 		"doctor ---redis=URL": 64, "run -w URL job -- true": 64, "status URL job": 64, "completion bash URL": 64,
-		"status URL": 64, "unlock --force URL": 64, "run URL -- true": 64,
+		"status URL": 64, "doctor --prefix URL": 64, "run URL -c true": 64, "unlock --force URL": 64, "run URL -- true": 64,
 	} {
 		p := cliFor(t, wrong).expect(code, strings.Fields(strings.ReplaceAll(args, "URL", wrong))...)
 		assert.NotContains(t, p.stdout.String()+p.stderr.String(), "hunter", args)
