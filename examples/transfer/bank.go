@@ -14,7 +14,7 @@ var (
 	errFunds = errors.New("not enough money")
 )
 
-// bank stands for a table of accounts. Each method is one transaction.
+// bank stands for a table of accounts. Each method is one transaction. examples/postgres runs the same SQL for real.
 type bank struct {
 	mu   sync.Mutex
 	rows map[string]row
@@ -27,36 +27,40 @@ type row struct {
 
 // read stamps the rows too, or an earlier holder could still write between this holder's read and its write.
 //
-//	UPDATE accounts SET fence = $1 WHERE id = $2 AND fence <= $1 RETURNING balance
+//	UPDATE accounts SET fence = $2 WHERE id = $1 AND fence <= $2 RETURNING balance
 func (b *bank) read(fence int64, ids ...string) (map[string]int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	balances := map[string]int{}
 	for _, id := range ids {
+		if b.rows[id].fence > fence {
+			return nil, errStale
+		}
 		balances[id] = b.rows[id].balance
 	}
-	return balances, b.store(fence, balances)
+	b.store(fence, balances)
+	return balances, nil
 }
 
-// write changes all of the rows or none.
+// write changes all of the rows or none. It refuses if anybody has read one since this holder did.
 //
-//	UPDATE accounts SET balance = $1, fence = $2 WHERE id = $3 AND fence <= $2
+//	UPDATE accounts SET balance = $3 WHERE id = $1 AND fence = $2
 func (b *bank) write(fence int64, balances map[string]int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.store(fence, balances)
-}
-
-func (b *bank) store(fence int64, balances map[string]int) error {
 	for id := range balances {
-		if b.rows[id].fence > fence {
+		if b.rows[id].fence != fence {
 			return errStale
 		}
 	}
+	b.store(fence, balances)
+	return nil
+}
+
+func (b *bank) store(fence int64, balances map[string]int) {
 	for id, balance := range balances {
 		b.rows[id] = row{balance, fence}
 	}
-	return nil
 }
 
 func (b *bank) String() string {

@@ -26,8 +26,12 @@ func TestOverdraftAndTransferToSelfChangeNothing(t *testing.T) {
 
 func TestReadShutsOutEarlierHolders(t *testing.T) {
 	db := &bank{rows: map[string]row{"a": {balance: 5}, "b": {}}}
-	_, err := db.read(2, "b")
+	_, err := db.read(1, "a", "b")
 	require.NoError(t, err)
+	_, err = db.read(2, "b")
+	require.NoError(t, err)
+	_, err = db.read(1, "a", "b")
+	assert.ErrorIs(t, err, errStale)
 	assert.ErrorIs(t, db.write(1, map[string]int{"a": 0, "b": 5}), errStale)
 	assert.Equal(t, "a has 5, b has 0, total 5", db.String())
 }
