@@ -95,7 +95,7 @@ func readReplies(cmds []*redis.Cmd, execErr error, replies []driver.Reply) error
 	for i, cmd := range cmds {
 		value, err := cmd.Result()
 		switch {
-		case err == nil && value == nil && execErr != nil:
+		case err == nil && value == nil && execErr != nil && !errors.Is(execErr, redis.Nil):
 			return execErr
 		case err == nil && value == nil: // a server's nil comes as an error
 			return errUnanswered
