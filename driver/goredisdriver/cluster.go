@@ -22,7 +22,7 @@ type cluster struct {
 	client *redis.ClusterClient
 	seeds  []string
 	find   func(addr string) (*redis.Client, error) // nil if this version of go-redis hides its nodes
-	turn   atomic.Uint32                            // spreads Dial and Listen over the servers
+	calls  atomic.Uint32                            // spreads Dial and Listen over the servers
 }
 
 func newCluster(client *redis.ClusterClient) (driver.Node, error) {
@@ -63,16 +63,16 @@ func (c *cluster) FixedSlots(ctx context.Context) ([]driver.SlotRange, error) {
 // next returns another server at each call, so that one that is down is not tried for ever.
 func (c *cluster) next(ctx context.Context) (driver.Node, error) {
 	ranges, err := c.FixedSlots(ctx)
-	turn := int(c.turn.Add(1) - 1)
+	call := int(c.calls.Add(1) - 1)
 	switch {
 	case err != nil:
 		return nil, err
 	case ranges != nil:
-		return c.Server(ranges[turn%len(ranges)].Addr), nil
+		return c.Server(ranges[call%len(ranges)].Addr), nil
 	case len(c.seeds) == 0:
 		return nil, errors.New("the ClusterClient has no addresses")
 	}
-	return c.Server(c.seeds[turn%len(c.seeds)]), nil
+	return c.Server(c.seeds[call%len(c.seeds)]), nil
 }
 
 func (c *cluster) Dial(ctx context.Context) (driver.Conn, error) {

@@ -4,6 +4,7 @@ package drivertest
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strconv"
 	"strings"
@@ -206,8 +207,9 @@ func closedClient(s suite) {
 	conn := Dial(s, node)
 	Do(s, conn, "get k")
 	closeClient()
-	_, err = Try(conn, "get k")
-	assert.ErrorIs(s, err, driver.ErrClosed)
+	if _, err = Try(conn, "get k"); !s.driver.OutlivesClient {
+		assert.ErrorIs(s, err, driver.ErrClosed)
+	}
 	assert.ErrorIs(s, useOnce(s.Context(), node), driver.ErrClosed)
 	assert.ErrorIs(s, await(s, s.listen(node, "c").done, "Listen"), driver.ErrClosed)
 }
@@ -278,13 +280,20 @@ func clusterServers(s suite) {
 	Do(s, conn, "publish c hello")
 	assert.Equal(s, "hello", await(s, l.messages, "a message"))
 
-	added := servers.AddMaster()
-	assert.Equal(s, text(added.ID()), Do(s, Dial(s, cluster.Server(added.Addr())), "cluster myid")[0], "a master without slots")
+	// The client knows neither of these masters: one only imports a slot, and the other's slot was never asked for.
+	importer := servers.AddMaster()
+	servers.Migrate(servers.Slot("{"+here+"}"), servers.Masters[1], importer)
+	assert.Regexp(s, "^ASK ", Do(s, conn, "eval return(1) 1 {"+here+"}absent")[0].Err())
+	assert.Equal(s, text(importer.ID()), Do(s, Dial(s, cluster.Server(importer.Addr())), "cluster myid")[0])
+	owner := servers.AddMaster()
+	servers.Migrate(servers.Slot(there), servers.Masters[0], owner).Finish()
+	assert.Equal(s, text(owner.ID()), Do(s, Dial(s, cluster.Server(owner.Addr())), "cluster myid")[0])
 
 	closeClient()
-	_, err = Try(conn, "cluster myid")
-	assert.ErrorIs(s, err, driver.ErrClosed)
-	assert.ErrorIs(s, useOnce(s.Context(), second), driver.ErrClosed)
+	if _, err = Try(conn, "cluster myid"); !s.driver.OutlivesClient {
+		assert.ErrorIs(s, err, driver.ErrClosed)
+	}
+	rig.Eventually(s, "ErrClosed", func() bool { return errors.Is(useOnce(s.Context(), second), driver.ErrClosed) })
 }
 
 func followsSentinel(s suite) {

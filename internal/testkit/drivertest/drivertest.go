@@ -35,6 +35,8 @@ type Driver struct {
 	Borrows bool
 	// Resends says that the client repeats a pipeline whose connection broke, and that the driver cannot stop it.
 	Resends bool
+	// OutlivesClient says that an open connection goes on working when its client is closed.
+	OutlivesClient bool
 }
 
 // Run runs every check as a parallel subtest.

@@ -1,0 +1,85 @@
+// Package rueidisdriver connects quorlock to Redis through rueidis: a server, a master under Sentinel, or a cluster.
+//
+//	locker, err := single.Open(rueidisdriver.New(client))
+//
+// Its few connections come from the client's pool for blocking commands, so BlockingPoolSize must leave room for them.
+// Close the Locker before the client, as closing the client does not end connections that are in use.
+package rueidisdriver
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redis/rueidis"
+
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/driver/internal/dedicated"
+)
+
+// New returns the node that client reaches, for single.Open or redlock.Open. It does no I/O, and the client stays the
+// caller's to close.
+func New(client rueidis.Client) driver.Node { return dedicated.New(client, adapt) }
+
+type adapter struct{ client rueidis.Client }
+
+func adapt(client rueidis.Client) dedicated.Client { return adapter{client} }
+
+func (a adapter) Mode() string { return string(a.client.Mode()) }
+
+func (a adapter) Nodes() map[string]dedicated.Client {
+	nodes := map[string]dedicated.Client{}
+	for addr, node := range a.client.Nodes() {
+		nodes[addr] = adapt(node)
+	}
+	return nodes
+}
+
+func (a adapter) Dedicate() dedicated.Wire {
+	client, _ := a.client.Dedicate() // Close gives it back
+	return &wire{DedicatedClient: client}
+}
+
+func (a adapter) exists(key string) rueidis.Completed {
+	return a.client.B().Arbitrary("exists").Keys(key).Build()
+}
+
+func (a adapter) Touch(ctx context.Context, keys []string) {
+	var batch []rueidis.Completed
+	for _, key := range keys {
+		batch = append(batch, a.exists(key))
+	}
+	a.client.DoMulti(ctx, batch...)
+}
+
+func (a adapter) Slot(key string) int {
+	command := a.exists(key)
+	return int(command.Slot())
+}
+
+func (adapter) Translate(err error) error {
+	if refusal, ok := errors.AsType[*rueidis.RedisError](err); ok {
+		return driver.ServerError(refusal.Error())
+	}
+	if errors.Is(err, rueidis.ErrClosing) {
+		return driver.ErrClosed
+	}
+	return err
+}
+
+type wire struct {
+	rueidis.DedicatedClient
+	batch []rueidis.Completed
+}
+
+func (w *wire) Do(commands []driver.Command, replies []driver.Reply) error {
+	w.batch = w.batch[:0]
+	for _, command := range commands {
+		w.batch = append(w.batch, w.B().Arbitrary(command...).Blocking())
+	}
+	return dedicated.ReadReplies(w.DoMulti(context.Background(), w.batch...), replies, rueidis.RedisResult.NonRedisError)
+}
+
+func (w *wire) Subscribe(channel string, message func(string)) (<-chan error, error) {
+	ended := w.SetPubSubHooks(rueidis.PubSubHooks{OnMessage: func(m rueidis.PubSubMessage) { message(m.Message) }})
+	return ended, w.DedicatedClient.Do(context.Background(), w.B().Subscribe().Channel(channel).Build()).Error()
+}
