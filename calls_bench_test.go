@@ -76,7 +76,7 @@ var calls = []call{
 		return func() error { return quorlock.Do(background, l.Mutex(name), context.Context.Err) }
 	}},
 	{"nested_Do", func(b *testing.B, l *quorlock.Locker, name string) func() error {
-		ctx := held(b, l.Mutex(name)).Context(background)
+		ctx := quorlock.Share(held(b, l.Mutex(name)).Context(background))
 		return func() error { return quorlock.Do(ctx, l.Mutex(name), context.Context.Err) }
 	}},
 	{"TryLock_when_held", func(b *testing.B, l *quorlock.Locker, name string) func() error {

@@ -3,86 +3,60 @@ package quorlock
 import (
 	"context"
 	"errors"
+
+	"github.com/quorlock/quorlock/internal/errs"
+	"github.com/quorlock/quorlock/internal/event"
+	"github.com/quorlock/quorlock/internal/held"
 )
 
-type ownerKey struct{}
-
-// leaseContext is a context that owns a lease, and ends with it.
-type leaseContext struct {
-	context.Context
-	lease  *Lease
-	outer  *leaseContext // the next one that the context owns
-	cancel context.CancelCauseFunc
-	stop   func() bool // stops waiting for the parent; nil if that never ends
-}
-
-func (c *leaseContext) Value(key any) any {
-	if key == (ownerKey{}) {
-		return c
+// Do locks m, runs fn with the lease's context, and unlocks after fn returns or panics. It also ends every lease that is
+// still nested in its own.
+//
+// Once fn has run, Do returns its error, joined with [ErrLost] if the lease was lost before fn returned. If the Locker
+// closed and fn failed, the error matches [ErrClosed]. If Do was nested, and the Do around it returned first, it matches
+// [ErrReleased]. A release that Redis does not confirm goes to the [Observer] only, so that finished work is not retried
+// because of it.
+//
+// If fn detaches the lease, it is not unlocked. If fn takes other locks, an ErrLocked or ErrUnavailable from Do may be
+// its own: [LockedError] has the name.
+func Do(ctx context.Context, m Mutex, fn func(context.Context) error) (err error) {
+	if m == nil || fn == nil {
+		return errs.Invalidf("Do needs a mutex and a function")
 	}
-	return c.Context.Value(key)
-}
-
-func (c *leaseContext) Err() error {
-	_ = c.lease.Err() // reads the clock, and cancels c if the lease has run out
-	return c.Context.Err()
-}
-
-func (c *leaseContext) end(cause error) {
-	if c.stop != nil {
-		c.stop()
+	var lease *Lease
+	if ours, ok := m.(*mutex); ok {
+		lease, err = ours.lock(ctx, true, event.Caller()) // so that the call site is not here
+	} else {
+		lease, err = m.Lock(ctx)
 	}
-	c.cancel(cause)
-}
-
-func ownerOf(ctx context.Context) *leaseContext {
-	c, _ := ctx.Value(ownerKey{}).(*leaseContext)
-	return c
-}
-
-// Context returns a child of parent that is cancelled when the lease ends, with [Lease.Err] as its cause. It owns the
-// lock: locking the same name with it gives a nested lease.
-func (l *Lease) Context(parent context.Context) context.Context {
-	c := &leaseContext{lease: l, outer: ownerOf(parent)}
-	c.Context, c.cancel = context.WithCancelCause(parent)
-	if parent.Done() != nil {
-		// A long lease must not collect the contexts of finished requests.
-		c.stop = context.AfterFunc(c.Context, func() { l.forget(c) })
+	if err != nil {
+		return err
 	}
-	_ = l.Err()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case l.err != nil:
-		c.end(l.err)
-	case c.Context.Err() != nil:
-	case l.contexts == nil:
-		l.contexts = map[*leaseContext]struct{}{c: {}}
-	default:
-		l.contexts[c] = struct{}{}
-	}
-	return c
+	defer func() {
+		if ended := lease.held().Finish(ctx, err); ended != nil && !errors.Is(err, ended) {
+			err = errors.Join(err, ended)
+		}
+	}()
+	return fn(lease.Context(ctx))
 }
 
-func (l *Lease) forget(c *leaseContext) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.contexts, c)
+// Share returns ctx, with which other goroutines may nest in its leases. They get in one at a time, or readers together.
+// Each owns its nested lease, which is not shared in turn.
+//
+// They are not kept apart from the goroutine that holds the lease, so that one must only wait for them. They nest directly
+// in the innermost lease of ctx, and wait for any other that is nested there.
+func Share(ctx context.Context) context.Context { return held.Share(ctx) }
+
+// Background returns a context for work that outlives the lock. It has the values of ctx, owns no lease, and is never
+// cancelled.
+func Background(ctx context.Context) context.Context {
+	return WithoutLeases(context.WithoutCancel(ctx))
 }
+
+// WithoutLeases returns ctx, owning no lease, so that a call with it is treated like anybody else's. It still ends when
+// ctx does, which for a lease's context is when the lock comes free. For work that must run after that, use [Background].
+func WithoutLeases(ctx context.Context) context.Context { return held.WithoutLeases(ctx) }
 
 // LeaseFrom returns the innermost lease on name that ctx owns and that has not been released, or nil. For a member of a
-// MultiMutex it returns the lease on the whole set.
-func LeaseFrom(ctx context.Context, name string) *Lease {
-	for o := ownerOf(ctx); o != nil; o = o.outer {
-		if (o.lease.grip(name) != nil || o.lease.mutex.Name() == name) && !errors.Is(o.lease.cause(), ErrReleased) {
-			return o.lease
-		}
-	}
-	return nil
-}
-
-// WithoutLeases returns ctx, owning no lock. Give it to background work that must wait for the lock like anybody else.
-// It still ends when ctx does.
-func WithoutLeases(ctx context.Context) context.Context {
-	return context.WithValue(ctx, ownerKey{}, (*leaseContext)(nil))
-}
+// MultiMutex it returns the lease on the whole set, and for the name of a Semaphore or an AnyMutex the lease on its slot.
+func LeaseFrom(ctx context.Context, name string) *Lease { return (*Lease)(held.From(ctx, name)) }

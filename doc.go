@@ -10,10 +10,21 @@
 //
 // # Reentrancy
 //
-// Go has no thread identity, so ownership travels in the context. Locking a name again, on the same Locker and with a
-// context from its lease, returns a nested Lease without touching Redis. A lease has one nested child at a time, so
-// goroutines that share its context exclude each other, though not their parent: give background work [WithoutLeases].
-// Redis is released when the lease and all its descendants are unlocked, in any order.
+// A lease belongs to the first goroutine that takes its context, in [Do] or [Lease.Context]. When that goroutine locks the
+// same name again, on the same Locker and with any of its lease contexts, it gets a nested Lease without touching Redis.
+// Redis is released when the lease and all that are nested in it are unlocked, in any order.
+//
+// Another goroutine with that context would run beside the holder, so it gets [ErrInvalid]. Say which of two things you
+// mean:
+//
+//	group.Go(func() error { return quorlock.Do(quorlock.Share(ctx), m, step) }) // inside the lock, while the holder waits
+//	go quorlock.Do(quorlock.Background(ctx), m, later)                          // after the holder
+//
+// A context that cannot be cancelled, as from [context.WithoutCancel], waits for the lock as Background does. A read lock
+// inside a read lease nests from any goroutine.
+//
+// A nested lease has the outer one's TTL and renewal. Asking it for a MinHold or a MaxHold that the outer lease does not
+// satisfy is ErrInvalid.
 //
 // # What a lease cannot do
 //

@@ -1,39 +1,48 @@
 package quorlock
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"strings"
 
-	"github.com/quorlock/quorlock/internal/vote"
+	"github.com/quorlock/quorlock/internal/errs"
 )
 
 // Match these with [errors.Is].
 var (
-	// ErrLocked means that somebody has the lock, or is about to get it.
-	ErrLocked = errors.New("quorlock: locked")
-	// ErrUnavailable means that too few nodes could vote. It comes with a *NodeError for each that could not.
-	ErrUnavailable = errors.New("quorlock: Redis is unavailable")
+	// ErrLocked means that somebody has the lock, or is about to get it. It comes with a *LockedError.
+	ErrLocked = errLocked
+	// ErrUnavailable means that too few nodes could vote, and then comes with a *NodeError for each that could not. It
+	// is also the error of a call that stopped before any answer, or that an overloaded Locker refused.
+	ErrUnavailable = errUnavailable
 	// ErrLost means that a lease expired or its key was removed, so that somebody else may have the lock.
-	ErrLost = errors.New("quorlock: lock lost")
+	ErrLost = errLost
 	// ErrReleased means that a lease was unlocked or detached.
-	ErrReleased = errors.New("quorlock: lease released")
-	// ErrClosed means that the Locker was closed.
-	ErrClosed = errors.New("quorlock: Locker closed")
+	ErrReleased = errReleased
+	// ErrClosed means that the Locker was closed, or is shutting down.
+	ErrClosed = errClosed
 	// ErrInvalid means that an argument, an option or a call is wrong in itself.
-	ErrInvalid = errors.New("quorlock: invalid")
+	ErrInvalid = errInvalid
 )
 
+// These keep the internal package out of the documentation.
 var (
-	errExpired  = fmt.Errorf("%w: the lease ran out", ErrLost)
-	errMaxHold  = fmt.Errorf("%w: MaxHold has passed", ErrLost)
-	errRemoved  = fmt.Errorf("%w: its key is gone", ErrLost)
-	errNoAnswer = fmt.Errorf("%w: no answer yet", ErrUnavailable)
-	errTooSlow  = fmt.Errorf("%w: the grant came too late to be of use", ErrUnavailable)
-	errSibling  = fmt.Errorf("%w: the lease in the context has a nested lease already; "+
-		"deeper calls need that one's context", ErrLocked)
+	errLocked      = errs.ErrLocked
+	errUnavailable = errs.ErrUnavailable
+	errLost        = errs.ErrLost
+	errReleased    = errs.ErrReleased
+	errClosed      = errs.ErrClosed
+	errInvalid     = errs.ErrInvalid
 )
+
+// LockedError says which lock was refused. It matches [ErrLocked].
+type LockedError struct {
+	// Name is the lock's. For a MultiMutex it is the name that was refused.
+	Name string
+	// Holder is the holder's WithHolder text. It is empty if no node told us, as for readers and other libraries.
+	Holder string
+}
+
+func (e *LockedError) Error() string { return (&errs.Locked{Name: e.Name, Holder: e.Holder}).Error() }
+func (e *LockedError) Unwrap() error { return ErrLocked }
 
 // NodeError is why one node could not vote.
 type NodeError struct {
@@ -46,43 +55,29 @@ func (e *NodeError) Unwrap() error { return e.Err }
 
 // unavailableError is ErrUnavailable and its NodeErrors, on one line.
 type unavailableError struct {
-	nodes     []error
-	incurable bool
+	error
+	causes []error
 }
 
-func unavailable(r *vote.Round) *unavailableError {
-	faults, incurable := r.Faults()
-	err := &unavailableError{incurable: incurable}
-	for _, f := range faults {
-		err.nodes = append(err.nodes, &NodeError{Addr: f.Addr, Err: f.Err})
+func (e *unavailableError) Unwrap() []error { return e.causes }
+
+// publicError puts this package's error types in the place of the internal ones.
+func publicError(err error) error {
+	switch e := err.(type) { //nolint:errorlint // the internal packages do not wrap these in anything else
+	case *errs.Interrupted:
+		return fmt.Errorf("%w: %w", publicError(e.Reason), e.Cause)
+	case *errs.Locked:
+		locked := &LockedError{Name: e.Name, Holder: e.Holder}
+		if e.Hint != "" {
+			return fmt.Errorf("%w: %s", locked, e.Hint)
+		}
+		return locked
+	case *errs.Unavailable:
+		causes := []error{ErrUnavailable}
+		for _, f := range e.Faults {
+			causes = append(causes, &NodeError{Addr: f.Addr, Err: f.Err})
+		}
+		return &unavailableError{error: e, causes: causes}
 	}
 	return err
 }
-
-func (e *unavailableError) Error() string {
-	var text strings.Builder
-	text.WriteString(ErrUnavailable.Error())
-	separator := ": "
-	for _, err := range e.nodes {
-		text.WriteString(separator + err.Error())
-		separator = "; "
-	}
-	return text.String()
-}
-
-func (e *unavailableError) Unwrap() []error { return append([]error{ErrUnavailable}, e.nodes...) }
-
-func invalid(cause error) error { return fmt.Errorf("%w: %w", ErrInvalid, cause) }
-
-func invalidf(format string, args ...any) error { return invalid(fmt.Errorf(format, args...)) }
-
-// abandoned returns nil, or the error of a call whose context has ended before Redis answered.
-func abandoned(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return gaveUp(errNoAnswer, err)
-	}
-	return nil
-}
-
-// gaveUp is the error of a wait that its context ended.
-func gaveUp(reason, ctxErr error) error { return fmt.Errorf("%w: %w", reason, ctxErr) }

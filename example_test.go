@@ -36,7 +36,7 @@ func ExampleDo() {
 	// error: <nil>
 }
 
-// Ownership travels in the context: a call that is given the lease's context nests, and any other has to wait.
+// A call that the holder makes with the lease's context nests, and one without it has to wait.
 func ExampleDo_reentrant() {
 	locker, stop := embeddedLocker()
 	defer stop()
@@ -55,7 +55,7 @@ func ExampleDo_reentrant() {
 		panic(err)
 	}
 	// Output:
-	// without the lease: quorlock: locked
+	// without the lease: quorlock: locked: "invoice:42"
 	// with it: nested
 }
 
@@ -128,7 +128,7 @@ func ExampleLocker_RWMutex() {
 	// Output:
 	// reader 1 is in
 	// reader 2 is in
-	// writer: quorlock: locked
+	// writer: quorlock: locked: "catalog"
 }
 
 func ExampleLocker_MultiMutex() {
@@ -211,7 +211,7 @@ func ExampleWithMinHold() {
 	}
 	// Output:
 	// replica 1 runs the job
-	// replica 2 skips it: quorlock: locked
+	// replica 2 skips it: quorlock: locked: "cron:nightly"
 }
 
 func ExampleWithObserver() {

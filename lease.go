@@ -1,186 +1,82 @@
 package quorlock
 
 import (
-	"errors"
-	"slices"
-	"sync"
+	"context"
 	"time"
 
-	"github.com/quorlock/quorlock/watchdog"
+	"github.com/quorlock/quorlock/internal/held"
 )
 
 // Lease is one acquisition of a lock. It is safe for concurrent use.
 //
 // It ends when it is unlocked or lost, or its Locker closes. Cancelling a context neither releases it nor stops its
-// renewal, as the holder may still be cleaning up.
-type Lease struct {
-	mutex *mutex
-	grips []grip // one for each of the mutex's names
-	one   [1]grip
+// renewal, as the holder may still be cleaning up. Nor does dropping the last reference to it.
+type Lease lease
 
-	mu       sync.Mutex // guards the fields below
-	err      error
-	loss     error     // ErrLost, even if only Unlock found out
-	until    time.Time // fixed once err is set
-	unlocked bool
-	done     chan struct{}
-	contexts map[*leaseContext]struct{}
-	fence    *fence
-}
+type lease = held.Lease
 
-func newLease(m *mutex) *Lease {
-	l := &Lease{mutex: m}
-	if l.grips = l.one[:]; len(m.names) > 1 {
-		l.grips = make([]grip, len(m.names))
-	}
-	for i := range l.grips {
-		l.grips[i].lease = l
-	}
-	return l
-}
+func (l *Lease) held() *held.Lease { return (*held.Lease)(l) }
 
-// open starts the lease. It returns false if one of its holds is over already.
-func (l *Lease) open() bool {
-	now := time.Now()
-	for i := range l.grips {
-		if !l.grips[i].open(now) {
-			for j := range i {
-				l.grips[j].retract()
-			}
-			return false
-		}
-	}
-	return true
-}
-
-func (l *Lease) grip(name string) *grip {
-	if i, ok := slices.BinarySearch(l.mutex.names, name); ok {
-		return &l.grips[i]
-	}
-	return nil
-}
+// Name returns the name that the lease holds: the slot of a Semaphore, the one name of an AnyMutex, and otherwise the
+// name of its Mutex.
+func (l *Lease) Name() string { return l.held().Spec().Name() }
 
 // Until returns the end of the lease's validity, which renewal moves on. Nobody else can acquire before it, unless the
 // key is removed. Once the lease is unlocked or lost, it is no later than that moment.
-func (l *Lease) Until() time.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.err != nil {
-		return l.until
-	}
-	return l.validity()
-}
-
-func (l *Lease) validity() time.Time {
-	until := l.grips[0].hold.until()
-	for i := 1; i < len(l.grips); i++ {
-		until = earlier(until, l.grips[i].hold.until())
-	}
-	return until
-}
+func (l *Lease) Until() time.Time { return l.held().Until() }
 
 // Done returns a channel that is closed when the lease ends. Expiry is signalled from a local deadline, before anyone
 // else can acquire, whether or not Redis answers. The removal of the key is noticed at the next renewal.
-func (l *Lease) Done() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.done == nil {
-		l.done = make(chan struct{})
-		if l.err != nil {
-			close(l.done)
-		}
-	}
-	return l.done
-}
+func (l *Lease) Done() <-chan struct{} { return l.held().Done() }
 
 // Err returns nil while the lease is valid, and then for good an error that matches [ErrReleased], [ErrLost] or
-// [ErrClosed]. It reads the clock, so it is right even just after the process was paused.
-func (l *Lease) Err() error {
-	if err := l.cause(); err != nil {
-		return err
-	}
-	for i := range l.grips {
-		if h := l.grips[i].hold; time.Until(h.until()) <= 0 {
-			h.Ended(watchdog.ErrExpired)
-			// Another goroutine may be half way through ending the hold.
-			l.end(h.cause())
-		}
-		// An outer lease ends first, and its context may have told the caller already.
-		for p := l.grips[i].parent; p != nil; p = p.parent {
-			if err := p.lease.cause(); err != nil && !errors.Is(err, ErrReleased) {
-				l.end(err)
-			}
-		}
-	}
-	return l.cause()
+// [ErrClosed]. It reads the monotonic and the wall clock, so it is right even just after the process was paused or the
+// machine slept.
+func (l *Lease) Err() error { return l.held().Err() }
+
+// Context returns a child of parent that is cancelled when the lease ends, with [Lease.Err] as its cause. It owns the
+// lock: the first goroutine to call Context gets a nested lease when it locks the same name with it.
+func (l *Lease) Context(parent context.Context) context.Context { return l.held().Context(parent) }
+
+// Unlock ends the lease, and releases the lock once its nested leases are unlocked too. It does so even if ctx is
+// cancelled, takes no longer than about the node timeout, and never removes another holder's key.
+//
+// It returns nil; [ErrLost] if the lease was lost; [ErrReleased] on a second call; or [ErrUnavailable] if the release is
+// unconfirmed, in which case it is retried in the background until the key would have expired.
+func (l *Lease) Unlock(ctx context.Context) error { return publicError(l.held().Unlock(ctx)) }
+
+// Abort is [Lease.Unlock] for work that has failed: the rest of the lease's MinHold is void, so that the work can be tried
+// again at once. A nested lease has no MinHold of its own, and its Abort leaves the outer lease's in force.
+func (l *Lease) Abort(ctx context.Context) error { return publicError(l.held().Abort(ctx)) }
+
+// Extend renews the lease now, and makes ttl its TTL from here on; 0 keeps the TTL. It never shortens the time already
+// granted and never revives a lost lease. After [ErrUnavailable] the lease is as it was, for all of its names.
+//
+// On a quorum, a ttl above the lease's quarantine is [ErrInvalid]: the restart guard could not protect it.
+func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
+	return publicError(l.held().Extend(ctx, ttl))
 }
 
-func (l *Lease) cause() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.err
+// Fence returns a number above that of every earlier holder of the name, and below 2^53. It is the same on each call, and
+// for nested leases. Without [WithFence], the first call costs one round trip, or two on a quorum or for several names.
+//
+// Stamp the row with it when you read, and write only if the stamp is still yours:
+//
+//	UPDATE accounts SET fence = $2 WHERE id = $1 AND fence <= $2 RETURNING balance
+//	UPDATE accounts SET balance = $3 WHERE id = $1 AND fence = $2
+//
+// If either matches no row, a later holder has been there: give up. A plain SELECT will not do for the read, as an
+// earlier holder that was paused could still write between it and your write.
+//
+// It returns the lease's error if that has ended, and [ErrInvalid] on a read lease or on a set of which only some
+// names are nested in another lease.
+func (l *Lease) Fence(ctx context.Context) (int64, error) {
+	number, err := l.held().Fence(ctx)
+	return number, publicError(err)
 }
 
-func (l *Lease) lost() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.loss
-}
-
-// end ends the lease with err, unless it has ended already.
-func (l *Lease) end(err error) { l.finish(err, !errors.Is(err, ErrClosed)) }
-
-// finish is end, with a choice of whether the validity ends too.
-func (l *Lease) finish(err error, cutValidity bool) {
-	lost := errors.Is(err, ErrLost)
-	l.mu.Lock()
-	if l.err != nil {
-		l.mu.Unlock()
-		return
-	}
-	if l.err, l.until = err, l.validity(); cutValidity {
-		l.until = earlier(l.until, time.Now())
-	}
-	if lost {
-		l.loss = err
-	}
-	// Contexts first, so that whoever sees Done closed finds them cancelled.
-	for c := range l.contexts {
-		c.end(err)
-	}
-	l.contexts = nil
-	if l.done != nil {
-		close(l.done)
-	}
-	l.mu.Unlock()
-
-	if lost {
-		l.loseAll(err)
-	}
-}
-
-// loseAll ends every hold that the lease took itself: losing one name loses all.
-func (l *Lease) loseAll(err error) {
-	for i := range l.grips {
-		if g := &l.grips[i]; g.parent == nil {
-			g.hold.end(err)
-		}
-	}
-}
-
-// retire reports whether this is the lease's first Unlock or Detach.
-func (l *Lease) retire() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	first := !l.unlocked
-	l.unlocked = true
-	return first
-}
-
-func (l *Lease) setLoss(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.loss == nil {
-		l.loss = err
-	}
-}
+// Detach ends this handle with [ErrReleased] but leaves the lock held, and returns a token with which any process can
+// [Locker.Resume] it. Nothing renews the lease in between, so [Lease.Extend] first if that may take long.
+//
+// It is [ErrInvalid] on a read lease, a lease on several names, a nested lease, and one with nested leases.
+func (l *Lease) Detach() (token string, err error) { return l.held().Detach() }

@@ -3,10 +3,11 @@ package quorlock
 import (
 	"context"
 	"slices"
-	"strings"
-	"time"
 
+	"github.com/quorlock/quorlock/internal/acquire"
 	"github.com/quorlock/quorlock/internal/config"
+	"github.com/quorlock/quorlock/internal/event"
+	"github.com/quorlock/quorlock/internal/held"
 )
 
 // Mutex names a lock. It holds no state of a holder, so goroutines may share it and are excluded from each other.
@@ -31,6 +32,9 @@ type Mutex interface {
 //
 // A waiting writer blocks new readers, but never nested ones. A read inside a write nests; a write inside a read is
 // ErrInvalid.
+//
+// Readers of one Locker that wait at the same time with the same options, and with neither MinHold nor MaxHold, share one
+// entry in Redis. It is released by the last of them, and an Extend by one extends all.
 type RWMutex interface {
 	Mutex
 	// RLocker returns the read side.
@@ -39,12 +43,10 @@ type RWMutex interface {
 
 // mutex is every kind of Mutex.
 type mutex struct {
-	locker *Locker
-	names  []string // sorted and distinct
-	one    [1]string
-	shared bool
-	cfg    *config.Config
-	err    error // what Lock returns, if the mutex is invalid
+	engine *acquire.Engine
+	spec   held.Spec
+	one    [1]string // spec.Names, if there is only one
+	err    error     // what Lock returns, if the mutex is invalid
 }
 
 // Mutex returns the lock called name, which can be any bytes from 1 up to 16 KiB. Making one costs no I/O and keeps
@@ -58,79 +60,46 @@ func (l *Locker) RWMutex(name string, opts ...Option) RWMutex { return l.mutex(n
 // of their names; duplicates collapse. Losing one name loses all. Locking a member with the lease's context nests, and
 // one fence is valid for every member.
 func (l *Locker) MultiMutex(names []string, opts ...Option) Mutex {
-	m := &mutex{locker: l, names: slices.Compact(slices.Sorted(slices.Values(names)))}
-	m.configure(opts)
+	m := &mutex{engine: l.engine()}
+	m.spec.Names = slices.Compact(slices.Sorted(slices.Values(names)))
+	m.configure(config.CheckNames(m.spec.Names...), opts)
 	return m
 }
 
 func (l *Locker) mutex(name string, opts []Option) *mutex {
-	m := &mutex{locker: l, one: [1]string{name}}
-	m.names = m.one[:]
-	m.configure(opts)
+	m := &mutex{engine: l.engine(), one: [1]string{name}}
+	m.spec.Names = m.one[:]
+	m.configure(config.CheckNames(name), opts)
 	return m
 }
 
-func (m *mutex) configure(opts []Option) {
-	if m.cfg, m.err = m.locker.cfg, checkNames(m.names); m.err == nil && len(opts) > 0 {
-		cfg := *m.cfg
-		cfg.Place = config.Mutex
-		m.cfg, m.err = &cfg, apply(&cfg, opts)
+// configure applies opts, unless the mutex is invalid already.
+func (m *mutex) configure(invalid error, opts []Option) {
+	m.spec.Config = m.engine.Config()
+	m.err = invalid
+	if invalid == nil && len(opts) > 0 {
+		m.spec.Config, m.err = config.Apply(m.spec.Config, config.Mutex, opts)
 	}
 }
 
-func checkNames(names []string) error {
-	switch {
-	case len(names) == 0:
-		return invalidf("the list of names is empty")
-	case len(names) > config.MaxNames:
-		return invalidf("%d names are above the limit of %d", len(names), config.MaxNames)
-	}
-	for _, name := range names {
-		if name == "" {
-			return invalidf("a name is empty")
-		}
-		if err := config.CheckText(name, config.MaxText); err != nil {
-			return invalidf("a name is too long: %w", err)
-		}
-	}
-	return nil
-}
-
-func (m *mutex) Name() string { return strings.Join(m.names, ",") }
+func (m *mutex) Name() string { return m.spec.MutexName() }
 
 func (m *mutex) RLocker() Mutex {
 	reader := *m
-	reader.shared = true
+	reader.spec.Shared = true
 	return &reader
 }
 
-func (m *mutex) Lock(ctx context.Context) (*Lease, error) {
-	return m.lock(ctx, m.cfg.MaxWait != 0)
+func (m *mutex) Lock(ctx context.Context) (*Lease, error) { return m.lock(ctx, true, event.Caller()) }
+
+func (m *mutex) TryLock(ctx context.Context) (*Lease, error) {
+	return m.lock(ctx, false, event.Caller())
 }
 
-func (m *mutex) TryLock(ctx context.Context) (*Lease, error) { return m.lock(ctx, false) }
-
-// enter starts a call, which must end with Locker.calls.Done unless this fails.
-func (m *mutex) enter() error {
+func (m *mutex) lock(ctx context.Context, wait bool, site event.Site) (*Lease, error) {
 	if m.err != nil {
-		return m.err
+		return nil, m.err
 	}
-	return m.locker.enter()
-}
-
-func (m *mutex) lock(ctx context.Context, wait bool) (*Lease, error) {
-	if err := m.enter(); err != nil {
-		return nil, err
-	}
-	defer m.locker.calls.Done()
-
-	c := call{mutex: m, ctx: ctx, ticket: time.Now()}
-	if wait && m.cfg.MaxWait > 0 {
-		var cancel context.CancelFunc
-		c.ctx, cancel = context.WithTimeout(ctx, m.cfg.MaxWait)
-		defer cancel()
-	}
-	lease, err := c.run(wait)
-	m.locker.events.called(ctx, &c, lease, err)
-	return lease, err
+	lease, err := m.engine.Lock(ctx, &m.spec, wait && m.spec.Config.MaxWait != 0, site)
+	return (*Lease)(lease), publicError(err)
 }

@@ -14,6 +14,12 @@ import (
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
+func onAnotherGoroutine[T any](f func() T) T {
+	result := make(chan T)
+	go func() { result <- f() }()
+	return <-result
+}
+
 func (e contract) RedisIsReleasedAfterTheLastNestedLeaseInAnyOrder() {
 	a, b := e.process(), e.process()
 	m := a.Mutex("job")
@@ -38,6 +44,7 @@ func (e contract) GoroutinesSharingALeasesContextExcludeEachOther() {
 	m := e.process().Mutex("job")
 	var s rig.Section
 	require.NoError(e, quorlock.Do(e.ctx, m, func(ctx context.Context) error {
+		ctx = quorlock.Share(ctx)
 		var callers sync.WaitGroup
 		for range 50 {
 			callers.Go(func() {
@@ -54,9 +61,9 @@ func (e contract) GoroutinesSharingALeasesContextExcludeEachOther() {
 
 func (e contract) ASiblingWaitsForAllOfTheOthersDescendants() {
 	m := e.process().Mutex("job")
-	ctx := e.lock(m).Context(e.ctx)
-	child := e.lockIn(ctx, m)
-	grandchild := e.lockIn(child.Context(ctx), m)
+	ctx := quorlock.Share(e.lock(m).Context(e.ctx))
+	child := e.acquired(lockLater(ctx, m))
+	grandchild := e.acquired(lockLater(quorlock.Share(onAnotherGoroutine(func() context.Context { return child.Context(ctx) })), m))
 	e.unlock(child)
 
 	short, cancel := context.WithTimeout(ctx, ttl/10)
@@ -103,7 +110,7 @@ func (e contract) ALossReachesEveryNestedLease() {
 	outer := e.lockEverywhere(m)
 	ctx := outer.Context(e.ctx)
 	inner := e.lockIn(ctx, m)
-	sibling := lockLater(ctx, m)
+	sibling := lockLater(quorlock.Share(ctx), m)
 	e.Delete(e.prefix + "job")
 	e.isOnly(inner.Extend(e.ctx, 0), quorlock.ErrLost)
 	e.awaitEnd(outer, quorlock.ErrLost)

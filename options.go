@@ -1,45 +1,21 @@
 package quorlock
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"strconv"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/config"
+	"github.com/quorlock/quorlock/internal/event"
 )
 
 // Option is a setting. Those given to a backend's New are the defaults of its mutexes. One that is invalid, or given in
 // the wrong place, makes New or Lock return [ErrInvalid].
-type Option func(*config.Config) error
+type Option interface{ setting }
 
-func defaults(place config.Place) *config.Config {
-	host, _ := os.Hostname()
-	holder := host + ":" + strconv.Itoa(os.Getpid())
-	return &config.Config{
-		Place:   place,
-		Terms:   config.Terms{TTL: 10 * time.Second, Watchdog: true, DriftFactor: 0.01, Holder: holder},
-		MaxWait: config.Forever,
-		Backoff: ExponentialBackoff(16*time.Millisecond, 100*time.Millisecond),
-	}
-}
-
-func apply(c *config.Config, opts []Option) error {
-	for _, opt := range opts {
-		if opt == nil {
-			return invalidf("an option is nil")
-		}
-		if err := opt(c); err != nil {
-			return invalid(err)
-		}
-	}
-	if err := c.CheckTTL(c.TTL); err != nil {
-		return invalid(err)
-	}
-	return nil
-}
+type setting = config.Setting
 
 // WithTTL sets the length of the lease in Redis, and so how long a crashed holder blocks others. It does not stop
 // renewal. The default is 10 s.
@@ -68,7 +44,7 @@ func WithMaxHold(d time.Duration) Option {
 }
 
 // WithMinHold keeps the key for d after it was acquired, through an early unlock or a crash, so that a scheduled job runs
-// once even if the replicas' clocks differ.
+// once even if the replicas' clocks differ. [Lease.Abort] gives the rest of that time up.
 func WithMinHold(d time.Duration) Option {
 	return config.Option("WithMinHold", config.Anywhere, func(c *config.Config) error {
 		c.MinHold = d
@@ -85,12 +61,23 @@ func WithMaxWait(d time.Duration) Option {
 	})
 }
 
+// WithFence draws the lease's fence together with the lock, so that [Lease.Fence] neither waits nor fails for want of
+// Redis. A call that cannot get the fence gives the lock back, and spends no MinHold. Read leases have no fence, and are
+// not affected. The default is off.
+func WithFence(on bool) Option {
+	return config.Option("WithFence", config.Anywhere, func(c *config.Config) error {
+		c.Fence = on
+		return nil
+	})
+}
+
 // WithBackoff sets the delay between attempts. The default is ExponentialBackoff(16 ms, 100 ms).
 func WithBackoff(b Backoff) Option {
 	return config.Option("WithBackoff", config.Anywhere, func(c *config.Config) error {
-		if c.Backoff = b; b == nil {
+		if b == nil {
 			return errors.New("it is nil")
 		}
+		c.Backoff = b
 		return config.CheckDuration(min(b(0), 0))
 	})
 }
@@ -98,7 +85,8 @@ func WithBackoff(b Backoff) Option {
 // WithDriftFactor sets the share of the TTL that is given up to clock drift, on top of 2 ms. The default is 0.01.
 func WithDriftFactor(f float64) Option {
 	return config.Option("WithDriftFactor", config.Anywhere, func(c *config.Config) error {
-		if c.DriftFactor = f; f >= 0 && f < 1 {
+		c.DriftFactor = f
+		if f >= 0 && f < 1 {
 			return nil
 		}
 		return fmt.Errorf("%v is not from 0 up to 1", f)
@@ -133,15 +121,37 @@ func WithPrefix(s string) Option {
 // WithObserver sends every [Event] to o. It belongs to New.
 func WithObserver(o Observer) Option {
 	return config.Option("WithObserver", config.New, func(c *config.Config) error {
-		c.Observer = o
+		c.Observer = nil
+		if o != nil {
+			c.Observer = func(ctx context.Context, e event.Event) { o.Observe(ctx, publicEvent(e)) }
+		}
 		return nil
 	})
 }
 
-// WithLogger logs every [Event]: losses and faults as warnings, the rest at debug level. It belongs to New.
+// WithLogger logs every [Event]: losses, faults and unusually long waits and holds as warnings,
+// the rest at debug level. It belongs to New.
 func WithLogger(logger *slog.Logger) Option {
 	return config.Option("WithLogger", config.New, func(c *config.Config) error {
-		c.Logger = logger
+		c.Logger = nil
+		if logger != nil {
+			c.Logger = func(ctx context.Context, e event.Event) { logEvent(ctx, logger, e) }
+		}
 		return nil
 	})
+}
+
+// Backoff returns the delay after a failed attempt, counted from 0. It must keep no state, so that it is safe to share.
+//
+// Waiters are normally woken by the release. The backoff covers what sends no message: crashed holders, other
+// libraries, and outages. So a waiter that can count on being woken starts at attempt 3. Delays
+// below a millisecond are rounded up to one.
+type Backoff func(attempt int) time.Duration
+
+// ExponentialBackoff doubles from first to max. Each delay is cut by up to half at random.
+func ExponentialBackoff(first, max time.Duration) Backoff { return config.Exponential(first, max) }
+
+// ConstantBackoff always waits d.
+func ConstantBackoff(d time.Duration) Backoff {
+	return func(int) time.Duration { return d }
 }

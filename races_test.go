@@ -103,7 +103,7 @@ func TestANestedDoSeesALossThatEndedItsContext(t *testing.T) {
 func TestCancelledSiblingsHoldUpNoOthers(t *testing.T) {
 	e := alone(t)
 	m := e.process().Mutex("job")
-	ctx := e.lock(m).Context(e.ctx)
+	ctx := quorlock.Share(e.lock(m).Context(e.ctx))
 	var s rig.Section
 	var callers sync.WaitGroup
 	for i := range 400 {
@@ -123,7 +123,7 @@ func TestCancelledSiblingsHoldUpNoOthers(t *testing.T) {
 func TestAWaitingNestedWriterBlocksNoNestedReader(t *testing.T) {
 	e := alone(t)
 	rw := e.process().RWMutex("doc")
-	ctx := e.lock(rw).Context(e.ctx)
+	ctx := quorlock.Share(e.lock(rw).Context(e.ctx))
 	child := e.lockIn(ctx, rw)
 	first := lockLater(ctx, rw.RLocker())
 	settle()

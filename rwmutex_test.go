@@ -115,7 +115,7 @@ func (e contract) AShortReaderDoesNotCutALongOneShort() {
 func (e contract) ReadsNestInAWriteSideBySideButNotTheReverse() {
 	rw := e.process().RWMutex("doc")
 	writer := e.lock(rw)
-	ctx := writer.Context(e.ctx)
+	ctx := quorlock.Share(writer.Context(e.ctx))
 	first, second := e.lockIn(ctx, rw.RLocker()), e.lockIn(ctx, rw.RLocker())
 
 	_, err := rw.TryLock(ctx)

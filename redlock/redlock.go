@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/acquire"
 	"github.com/quorlock/quorlock/internal/config"
 	"github.com/quorlock/quorlock/internal/node"
 	"github.com/quorlock/quorlock/internal/vote"
@@ -51,7 +52,7 @@ func sameAddress(a, b redis.UniversalClient) bool {
 }
 
 func newLocker(count int, opts []quorlock.Option, connect func(node.Config) (*node.Node, error)) (*quorlock.Locker, error) {
-	return quorlock.NewLocker(config.Redlock, opts, func(cfg *config.Config, base node.Config) (*vote.Panel, error) {
+	engine, err := acquire.Open(config.Redlock, opts, func(cfg *config.Config, base node.Config) (*vote.Panel, error) {
 		if count == 0 {
 			return nil, errors.New("there are no clients")
 		}
@@ -72,6 +73,7 @@ func newLocker(count int, opts []quorlock.Option, connect func(node.Config) (*no
 		}
 		return &vote.Panel{Rules: q, Nodes: q.nodes}, nil
 	})
+	return (*quorlock.Locker)(engine), err
 }
 
 // WithQuarantine sets how long a node that may have lost data is not trusted. It must be at least the longest TTL or

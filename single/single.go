@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/acquire"
 	"github.com/quorlock/quorlock/internal/config"
 	"github.com/quorlock/quorlock/internal/node"
 	"github.com/quorlock/quorlock/internal/vote"
@@ -18,7 +19,7 @@ import (
 
 // New returns a Locker that uses client, which stays the caller's to close. It does no I/O.
 func New(client redis.UniversalClient, opts ...quorlock.Option) (*quorlock.Locker, error) {
-	return quorlock.NewLocker(config.Single, opts, func(cfg *config.Config, base node.Config) (*vote.Panel, error) {
+	engine, err := acquire.Open(config.Single, opts, func(cfg *config.Config, base node.Config) (*vote.Panel, error) {
 		if base.Acks = node.AutoAcks; cfg.ReplicaAcks != nil {
 			base.Acks = *cfg.ReplicaAcks
 		}
@@ -26,6 +27,7 @@ func New(client redis.UniversalClient, opts ...quorlock.Option) (*quorlock.Locke
 		// The node checks the acknowledgements before it says yes.
 		return &vote.Panel{Rules: vote.Trusting{}, Nodes: []*node.Node{n}}, err
 	})
+	return (*quorlock.Locker)(engine), err
 }
 
 // WithReplicaAcks makes every acquire, renewal and fence wait until n replicas have it, even if the master has fewer.

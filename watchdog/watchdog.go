@@ -2,6 +2,8 @@
 //
 // It knows nothing of Redis: anything that is valid until some time and can be extended is a [Target]. A [Dog] uses
 // one timer for all its targets and no goroutine per target.
+//
+// Validity ends when the monotonic or the wall clock says so, as the first stops while the machine sleeps.
 package watchdog
 
 import (
@@ -10,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/quorlock/quorlock/internal/clock"
 )
 
 // The causes given to [Target.Ended].
@@ -89,6 +93,17 @@ func (d *Dog) Close() {
 	}
 }
 
+// Targets returns the targets that are being watched, in no order.
+func (d *Dog) Targets() []Target {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	targets := make([]Target, len(d.watches))
+	for i, w := range d.watches {
+		targets[i] = w.target
+	}
+	return targets
+}
+
 // Until returns the end of the target's validity.
 func (w *Watch) Until() time.Time { return *w.until.Load() }
 
@@ -99,7 +114,7 @@ func (w *Watch) setUntil(until time.Time) { w.until.Store(&until) }
 func (w *Watch) Renewed(term Term) bool {
 	w.dog.mu.Lock()
 	defer w.dog.mu.Unlock()
-	if w.index < 0 || !time.Now().Before(w.Until()) {
+	if w.index < 0 || clock.Passed(w.Until(), time.Now()) {
 		return false
 	}
 	if term.Until.After(w.Until()) {
@@ -174,7 +189,7 @@ func (d *Dog) fire() {
 	now := time.Now()
 	for len(d.watches) > 0 && !d.watches[0].due.After(now) {
 		w := d.watches[0]
-		if now.Before(w.Until()) {
+		if !clock.Passed(w.Until(), now) {
 			w.due = w.Until()
 			heap.Fix(&d.watches, 0)
 			renew = append(renew, w)

@@ -3,15 +3,16 @@ package config
 
 import (
 	"fmt"
-	"log/slog"
 	"time"
+
+	"github.com/quorlock/quorlock/internal/event"
 )
 
 // Limits.
 const (
 	MaxText     = 16 << 10 // bytes in a name or a prefix
 	MaxHolder   = 1 << 10  // bytes
-	MaxNames    = 10_000   // in one MultiMutex
+	MaxNames    = 10_000   // in one MultiMutex or AnyMutex, and slots in one Semaphore
 	MaxDuration = 100_000 * time.Hour
 )
 
@@ -53,13 +54,29 @@ type Config struct {
 	Terms
 	MaxWait time.Duration
 	Backoff func(attempt int) time.Duration
+	Fence   bool
 
 	Prefix      string
-	Observer    any // a quorlock.Observer, which this package cannot name
-	Logger      *slog.Logger
+	Observer    event.Listener
+	Logger      event.Listener
+	Capacity    Capacity
 	ReplicaAcks *int
 	Quarantine  *time.Duration
 }
+
+// Capacity is how much work a Locker takes on.
+type Capacity struct {
+	Calls    int // in progress; more are refused
+	Attempts int // sent and not yet decided; more wait
+	Locks    int // held; more are refused
+	Renewals int // a second, each node counted; more locks are refused
+}
+
+// RenewEvery is the time from one renewal of a lock to the next.
+func (c *Config) RenewEvery(ttl time.Duration) time.Duration { return ttl / 3 }
+
+// Long is the time after which a wait or a hold is unusual enough to report.
+func (t *Terms) Long() time.Duration { return 3 * t.TTL }
 
 // Drift is the part of ttl that is given up to clock drift.
 func (t *Terms) Drift(ttl time.Duration) time.Duration {
@@ -120,17 +137,4 @@ func CheckText(s string, limit int) error {
 		return fmt.Errorf("%d bytes are above the limit of %d", len(s), limit)
 	}
 	return nil
-}
-
-// Option returns the option that users know by name, and may give in places.
-func Option(name string, places Place, set func(*Config) error) func(*Config) error {
-	return func(c *Config) error {
-		if places&c.Place == 0 {
-			return fmt.Errorf("%s belongs to %s", name, placeNames[places])
-		}
-		if err := set(c); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		return nil
-	}
 }

@@ -1,4 +1,4 @@
-package quorlock
+package held
 
 import (
 	"fmt"
@@ -7,35 +7,37 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/node"
 )
 
-// detached is what a token from Detach carries. Its text is "<token>.<ttl>.<keep>.<limit>.<sum>": the TTL in
+// Detached is what a token from Detach carries. Its text is "<token>.<ttl>.<keep>.<limit>.<sum>": the TTL in
 // nanoseconds, the ends of MinHold and MaxHold in Unix milliseconds or 0, and a CRC-32 of the key and all that.
-type detached struct {
-	token       node.Value
-	ttl         time.Duration
-	keep, limit time.Time
+type Detached struct {
+	Token       node.Value
+	TTL         time.Duration
+	Keep, Limit time.Time
 }
 
-func (d detached) encode(key string) string {
+func (d Detached) encode(key string) string {
 	unix := func(t time.Time) int64 { return max(t.UnixMilli(), 0) }
-	body := fmt.Sprintf("%s.%d.%d.%d", d.token, d.ttl, unix(d.keep), unix(d.limit))
+	body := fmt.Sprintf("%s.%d.%d.%d", d.Token, d.TTL, unix(d.Keep), unix(d.Limit))
 	return fmt.Sprintf("%s.%08x", body, crc32.ChecksumIEEE([]byte(key+body)))
 }
 
-func decodeDetached(text, key string) (detached, error) {
+// ParseToken reads a token for the lock key. Its error is ErrInvalid.
+func ParseToken(text, key string) (Detached, error) {
 	text = strings.TrimSpace(text)
-	var d detached
+	var d Detached
 	if v := node.Value(text); v.Ours() {
-		d.token = v.Token()
+		d.Token = v.Token()
 		if fields := strings.Split(text[node.TokenLen:], "."); len(fields) == 5 {
-			d.ttl, d.keep, d.limit = time.Duration(number(fields[1])), moment(fields[2]), moment(fields[3])
+			d.TTL, d.Keep, d.Limit = time.Duration(number(fields[1])), moment(fields[2]), moment(fields[3])
 		}
 	}
 	// Anything that did not parse comes out differently.
-	if d.token == "" || d.encode(key) != text {
-		return detached{}, invalidf("the token is damaged, or belongs to another name or prefix")
+	if d.Token == "" || d.encode(key) != text {
+		return Detached{}, errs.Invalidf("the token is damaged, or belongs to another name or prefix")
 	}
 	return d, nil
 }

@@ -1,0 +1,58 @@
+package held
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorlock/quorlock/internal/errs"
+	"github.com/quorlock/quorlock/internal/event"
+)
+
+// errDetached is ErrReleased. Its address tells a detached lease from an unlocked one.
+var errDetached = errs.ErrReleased
+
+// Detach ends the lease and its Lock, leaves the key in place, and returns the token that resumes it.
+func (l *Lease) Detach() (token string, err error) {
+	r := &l.refs[0]
+	switch {
+	case l.spec.Shared:
+		return "", errs.Invalidf("a read lease cannot be detached")
+	case len(l.refs) > 1:
+		return "", errs.Invalidf("a lease on several names cannot be detached")
+	case r.parent != nil:
+		return "", errs.Invalidf("a nested lease cannot be detached")
+	}
+	if err := l.Err(); err != nil {
+		return "", err
+	}
+	d, err := r.detach()
+	if err != nil {
+		return "", err
+	}
+	settle(l)
+	k := r.lock
+	k.retire()
+	// Until then, a late grant for this token must not be taken for a stray and released.
+	time.AfterFunc(time.Until(k.until()), k.claim.Forget)
+	return d.encode(k.claim.Key()), nil
+}
+
+func (r *Ref) detach() (Detached, error) {
+	k, l := r.lock, r.lease
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case k.cause != nil:
+		return Detached{}, k.cause
+	case r.child != nil:
+		return Detached{}, errs.Invalidf("a lease with nested leases cannot be detached")
+	case !l.unlocked.CompareAndSwap(false, true):
+		return Detached{}, errs.ErrReleased
+	}
+	l.cause.CompareAndSwap(nil, &errDetached)
+	r.state = left
+	r.unlink()
+	r.reportEnd(context.Background()).Finish(event.Released, nil)
+	k.end(errDetached)
+	return Detached{Token: k.claim.Value.Token(), TTL: k.ttl, Keep: k.keep, Limit: k.limit}, nil
+}
