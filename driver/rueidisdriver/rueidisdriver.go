@@ -24,8 +24,6 @@ type adapter struct{ client rueidis.Client }
 
 func adapt(client rueidis.Client) dedicated.Client { return adapter{client} }
 
-func (a adapter) Mode() string { return string(a.client.Mode()) }
-
 func (a adapter) Nodes() map[string]dedicated.Client {
 	nodes := map[string]dedicated.Client{}
 	for addr, node := range a.client.Nodes() {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/quorlock/quorlock/driver"
 )
@@ -48,20 +49,39 @@ func (c *cluster) next(context.Context) (Client, error) {
 // clientOf returns the client of one server. A cluster client cannot be told of a new server, or asked to look for one:
 // it only learns from a redirection. So this provokes the redirections that would name it.
 func (c *cluster) clientOf(ctx context.Context, addr string) (Client, error) {
-	if node := c.client.Nodes()[addr]; node != nil {
-		return node, nil
-	}
+	node := c.client.Nodes()[addr]
 	if key := c.redirected.Load(); key != nil {
-		c.client.Touch(ctx, []string{*key})
+		// A master that only imports a slot is forgotten again at the client's next refresh, which may come at once.
+		const tries = 5
+		for try := 0; node == nil && try < tries; try++ {
+			node = c.discover(ctx, addr, []string{*key})
+		}
 	}
-	if node := c.client.Nodes()[addr]; node != nil {
-		return node, nil
+	if node == nil {
+		node = c.discover(ctx, addr, c.keyInEachRange(ctx))
 	}
-	c.client.Touch(ctx, c.keyInEachRange(ctx))
-	if node := c.client.Nodes()[addr]; node != nil {
-		return node, nil
+	if node == nil {
+		return nil, fmt.Errorf("the client does not know the cluster's server %s yet", addr)
 	}
-	return nil, fmt.Errorf("the client does not know the cluster's server %s yet", addr)
+	return node, nil
+}
+
+// discover sends a command for each key, and returns the client of addr as soon as there is one, or else nil.
+func (c *cluster) discover(ctx context.Context, addr string, keys []string) Client {
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	go func() {
+		defer done()
+		c.client.Touch(ctx, keys)
+	}()
+	const poll = 100 * time.Microsecond
+	for {
+		last := ctx.Err() != nil
+		if node := c.client.Nodes()[addr]; node != nil || last {
+			return node
+		}
+		time.Sleep(poll)
+	}
 }
 
 func (c *cluster) noteRedirection(commands []driver.Command, replies []driver.Reply) {

@@ -7,6 +7,7 @@ package dedicated
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,17 +16,17 @@ import (
 	"github.com/quorlock/quorlock/driver"
 )
 
+const slots = 16384
+
 // Client is a rueidis.Client or a valkey.Client.
 type Client interface {
-	// Mode is "standalone", "sentinel" or "cluster".
-	Mode() string
 	// Nodes returns a client for each server that this one knows. It does no I/O.
 	Nodes() map[string]Client
 	// Dedicate takes a connection for the caller alone. If it cannot connect, the connection's calls say why.
 	Dedicate() Wire
 	// Touch sends EXISTS for each key, and follows a cluster's redirections.
 	Touch(ctx context.Context, keys []string)
-	// Slot returns a key's slot.
+	// Slot returns a key's slot. A client that is not in cluster mode adds a flag above the highest slot.
 	Slot(key string) int
 	// Translate turns the client's errors into [driver.ErrClosed] and [driver.ServerError].
 	Translate(err error) error
@@ -49,10 +50,11 @@ func New[C any](original C, adapt func(C) Client) driver.Node {
 	}
 	client := adapt(original)
 	itself := func(context.Context) (Client, error) { return client, nil }
-	switch client.Mode() {
-	case "cluster":
+	// Older versions of the clients have no Mode method.
+	switch {
+	case client.Slot("key") < slots:
 		return newCluster(client)
-	case "sentinel":
+	case strings.HasSuffix(fmt.Sprintf("%T", original), ".sentinelClient"):
 		return &server{addr: "Sentinel master", find: itself}
 	default:
 		return &server{addr: strings.Join(addrsOf(client), ","), find: itself}

@@ -1,6 +1,6 @@
 //go:build unix
 
-package quorlock_test
+package bench_test
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-redsync/redsync/v4"
 
-	"github.com/quorlock/quorlock/internal/testkit/bench"
+	"github.com/quorlock/quorlock/compare/bench"
 )
 
 // The comparison with other libraries. `make bench` runs it; docs/benchmarks.md has the method and the results.

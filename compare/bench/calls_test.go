@@ -1,6 +1,6 @@
 //go:build unix
 
-package quorlock_test
+package bench_test
 
 import (
 	"context"
@@ -19,7 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/quorlock/quorlock"
-	"github.com/quorlock/quorlock/internal/testkit/bench"
+	"github.com/quorlock/quorlock/compare/bench"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/otellock"
 )
