@@ -1,5 +1,16 @@
-// Package locktest runs Redis nodes inside the process, for tests and examples. They need nothing but Go, their keys
-// expire in real time, and they can be stopped, restarted empty and cut off.
+// Package locktest runs Redis nodes inside the process, for tests and examples. They need nothing but Go, and they can
+// be stopped, restarted empty and cut off.
+//
+// Keys expire by the clock of the test. In a [testing/synctest] bubble that is fake time and no socket is used, so a test
+// of a lost lease, or of a MinHold of a day, takes milliseconds:
+//
+//	synctest.Test(t, func(t *testing.T) {
+//		locker := locktest.New(t)
+//		...
+//		time.Sleep(24 * time.Hour)
+//	})
+//
+// Make the cluster inside the bubble, with the bubble's t.
 //
 // The nodes are miniredis servers: right for testing what a program does with a lock, and far slower than Redis.
 package locktest
@@ -7,6 +18,8 @@ package locktest
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -53,14 +66,14 @@ type Cluster struct {
 	clients []redis.UniversalClient
 }
 
-// Start starts n nodes on free loopback ports. The caller must Close them.
+// Start starts n nodes, on free loopback ports unless it is called in a synctest bubble. The caller must Close them.
 func Start(n int) (*Cluster, error) {
 	if n < 1 {
 		return nil, fmt.Errorf("%w: a cluster of %d nodes", quorlock.ErrInvalid, n)
 	}
 	c := &Cluster{}
-	for range n {
-		node, err := startNode()
+	for i := range n {
+		node, err := startNode(i)
 		if err != nil {
 			c.Close()
 			return nil, err
@@ -74,7 +87,7 @@ func Start(n int) (*Cluster, error) {
 func (c *Cluster) Clients() []redis.UniversalClient {
 	clients := make([]redis.UniversalClient, len(c.Nodes))
 	for i, node := range c.Nodes {
-		clients[i] = redis.NewClient(&redis.Options{Addr: node.Addr()})
+		clients[i] = redis.NewClient(node.clientOptions())
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,6 +122,20 @@ func (c *Cluster) Lose(key string) error {
 		return errors.New("locktest: no node has the key " + key)
 	}
 	return nil
+}
+
+// Held returns the locks that a majority of the nodes has now, sorted, whether or not those nodes can be reached. Each is
+// given by its key, which is its prefix and name. At the end of a test it shows a lock that was never unlocked, or one
+// that MinHold still keeps.
+func (c *Cluster) Held() []string {
+	copies := map[string]int{}
+	for _, node := range c.Nodes {
+		for _, key := range node.locks() {
+			copies[key]++
+		}
+	}
+	maps.DeleteFunc(copies, func(_ string, n int) bool { return 2*n <= len(c.Nodes) })
+	return slices.Sorted(maps.Keys(copies))
 }
 
 // Close closes the cluster's Lockers, clients and nodes.

@@ -41,13 +41,7 @@ func (a adapter) exists(key string) rueidis.Completed {
 	return a.client.B().Arbitrary("exists").Keys(key).Build()
 }
 
-func (a adapter) Touch(ctx context.Context, keys []string) {
-	var batch []rueidis.Completed
-	for _, key := range keys {
-		batch = append(batch, a.exists(key))
-	}
-	a.client.DoMulti(ctx, batch...)
-}
+func (a adapter) Touch(ctx context.Context, key string) { a.client.Do(ctx, a.exists(key)) }
 
 func (a adapter) Slot(key string) int {
 	command := a.exists(key)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -72,9 +73,13 @@ func (c *cluster) discover(ctx context.Context, addr string, keys []string) Clie
 	defer done()
 	go func() {
 		defer done()
-		c.client.Touch(ctx, keys)
+		var touches sync.WaitGroup
+		for _, key := range keys {
+			touches.Go(func() { c.client.Touch(ctx, key) })
+		}
+		touches.Wait()
 	}()
-	const poll = 100 * time.Microsecond
+	const poll = time.Millisecond
 	for {
 		last := ctx.Err() != nil
 		if node := c.client.Nodes()[addr]; node != nil || last {

@@ -24,8 +24,8 @@ type Client interface {
 	Nodes() map[string]Client
 	// Dedicate takes a connection for the caller alone. If it cannot connect, the connection's calls say why.
 	Dedicate() Wire
-	// Touch sends EXISTS for each key, and follows a cluster's redirections.
-	Touch(ctx context.Context, keys []string)
+	// Touch sends EXISTS for key, and follows a cluster's redirections.
+	Touch(ctx context.Context, key string)
 	// Slot returns a key's slot. A client that is not in cluster mode adds a flag above the highest slot.
 	Slot(key string) int
 	// Translate turns the client's errors into [driver.ErrClosed] and [driver.ServerError].
