@@ -3,16 +3,19 @@ package quorlock
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/quorlock/quorlock/internal/acquire"
 	"github.com/quorlock/quorlock/internal/config"
+	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/event"
 	"github.com/quorlock/quorlock/internal/held"
 )
 
 // Mutex names a lock. It holds no state of a holder, so goroutines may share it and are excluded from each other.
 type Mutex interface {
-	// Name returns the name, without the prefix. A MultiMutex has its names in sorted order, separated by commas.
+	// Name returns the name, without the prefix. A MultiMutex or an AnyMutex has its names in sorted order, separated
+	// by commas.
 	Name() string
 
 	// Lock waits until it holds the lock, ctx ends, MaxWait passes or the Locker closes. ctx bounds only the wait.
@@ -45,8 +48,9 @@ type RWMutex interface {
 type mutex struct {
 	engine *acquire.Engine
 	spec   held.Spec
-	one    [1]string // spec.Names, if there is only one
-	err    error     // what Lock returns, if the mutex is invalid
+	one    [1]string      // spec.Names, if there is only one
+	slots  *acquire.Slots // nil unless it is a Semaphore or an AnyMutex
+	err    error          // what Lock returns, if the mutex is invalid
 }
 
 // Mutex returns the lock called name, which can be any bytes from 1 up to 16 KiB. Making one costs no I/O and keeps
@@ -63,6 +67,33 @@ func (l *Locker) MultiMutex(names []string, opts ...Option) Mutex {
 	m := &mutex{engine: l.engine()}
 	m.spec.Names = slices.Compact(slices.Sorted(slices.Values(names)))
 	m.configure(config.CheckNames(m.spec.Names...), opts)
+	return m
+}
+
+// Semaphore returns a lock that up to size callers hold at once, across all processes, in order of arrival. size goes up to
+// 10,000. Processes that disagree on it never exceed the largest.
+//
+// Each holder has an ordinary lease on one slot, which is renewed, fenced and freed after a crash like any other.
+// [Lease.Name] is name#0 for the first slot, name#1 for the second, and so on. Waiters queue on name#gate. Use those names
+// for nothing else. Locking it again with its lease's context takes another slot, and it has nothing to do with the Mutex
+// of the same name.
+func (l *Locker) Semaphore(name string, size int, opts ...Option) Mutex {
+	slots, err := acquire.Semaphore(name, size)
+	return l.pool(name, slots, err, opts)
+}
+
+// AnyMutex returns a lock on any one of up to 10,000 names that is free, and [Lease.Name] says which. It never returns a
+// name that is held, even by the caller. TryLock is [ErrLocked] only if none is free. Each name excludes the Mutex of that
+// name.
+func (l *Locker) AnyMutex(names []string, opts ...Option) Mutex {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	slots, err := acquire.AnyOf(names)
+	return l.pool(strings.Join(names, ","), slots, err, opts)
+}
+
+func (l *Locker) pool(name string, slots *acquire.Slots, invalid error, opts []Option) Mutex {
+	m := &mutex{engine: l.engine(), spec: held.Spec{Pool: name}, slots: slots}
+	m.configure(invalid, opts)
 	return m
 }
 
@@ -87,6 +118,9 @@ func (m *mutex) Name() string { return m.spec.MutexName() }
 func (m *mutex) RLocker() Mutex {
 	reader := *m
 	reader.spec.Shared = true
+	if m.slots != nil { // only a type assertion gets here
+		reader.err = errs.Invalidf("a Semaphore or an AnyMutex has no read side")
+	}
 	return &reader
 }
 
@@ -100,6 +134,11 @@ func (m *mutex) lock(ctx context.Context, wait bool, site event.Site) (*Lease, e
 	if m.err != nil {
 		return nil, m.err
 	}
-	lease, err := m.engine.Lock(ctx, &m.spec, wait && m.spec.Config.MaxWait != 0, site)
+	wait = wait && m.spec.Config.MaxWait != 0
+	if m.slots != nil {
+		lease, err := m.engine.LockSlot(ctx, m.slots, &m.spec, wait, site)
+		return (*Lease)(lease), publicError(err)
+	}
+	lease, err := m.engine.Lock(ctx, &m.spec, wait, site)
 	return (*Lease)(lease), publicError(err)
 }

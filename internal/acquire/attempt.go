@@ -13,13 +13,14 @@ import (
 
 // request is a call's attempts at one name in Redis.
 type request struct {
-	ref    *held.Ref // which the win attaches
-	name   string
-	ticket time.Time // its place in the nodes' queues
-	local  *queue    // the local queue that it is the head of; nil if it does not wait, and so does not queue in Redis
-	inSet  bool      // it is sent together with others, which have passed the gate as one
-	gone   func()    // for the Grant
-	reason error     // why it has not won yet
+	ref       *held.Ref // which the win attaches
+	name      string
+	ticket    time.Time // its place in the nodes' queues
+	local     *queue    // the local queue that it is the head of; nil if it does not wait, and so does not queue in Redis
+	inSet     bool      // it is sent together with others, which have passed the throttle as one
+	gone      func()    // for the Grant
+	meanwhile func()    // runs while the first attempt is on its way, or nil
+	reason    error     // why it has not won yet
 
 	claim *vote.Claim // nil between a withdrawal and the next attempt
 	round *vote.Round // the current attempt; nil if the next is still to be sent
@@ -87,20 +88,25 @@ func (c *call) vote(r *request) error {
 		return errs.GaveUp(r.reason, err)
 	}
 	if !r.inSet {
-		// Before the attempt is made, so that the time at the gate costs neither validity nor the node timeout.
-		if err := c.passGate(r.name, r.reason, 1); err != nil {
+		// Before the attempt is made, so that the time at the throttle costs neither validity nor the node timeout.
+		if err := c.passThrottle(r.name, r.reason, 1); err != nil {
 			return err
 		}
 	}
 	result := vote.Undecided
 	err := c.keeper.CheckRoom()
 	if err == nil {
-		c.send(r, c.ctx)
+		if r.meanwhile != nil && r.attempts == 0 {
+			c.send(r, nil) //nolint:staticcheck // it has more to do
+			r.meanwhile()
+		} else {
+			c.send(r, c.ctx)
+		}
 		err = c.await(c.ctx, r.reason, r.round)
 		result = r.round.Result()
 	}
 	if !r.inSet {
-		c.gate.leave(1, result)
+		c.throttle.leave(1, result)
 	}
 	return err
 }
@@ -175,6 +181,9 @@ func (c *call) explain(r *request, s vote.Standing) error {
 		c.waited = true
 		c.block(r.name, false)
 		r.local.setReason(r.reason)
+		if c.onReason != nil {
+			c.onReason(r.reason)
+		}
 	}
 	return nil
 }

@@ -27,26 +27,34 @@ type call struct {
 	denied error        // why the Engine did not admit it, so that it may only nest
 	waited bool         // something was in its way
 	entry  *blockedCall // nil until it first blocks
+
+	onReason func(error) // hears why it is waiting, or nil
 }
 
 func (e *Engine) newCall(ctx context.Context, spec *held.Spec, waits bool, site event.Site) call {
 	return call{
 		Engine: e, spec: spec, cfg: spec.Config, caller: held.NewCaller(ctx, site),
-		given: ctx, ctx: ctx, began: time.Now(), waits: waits, tooLate: errs.ErrTooSlow, denied: e.enter(),
+		given: ctx, ctx: ctx, began: time.Now(), waits: waits, tooLate: errs.ErrTooSlow,
 	}
 }
 
 // Lock gets a lease for spec. With waits it waits for other holders, and rides out outages.
 func (e *Engine) Lock(ctx context.Context, spec *held.Spec, waits bool, site event.Site) (*held.Lease, error) {
 	c := e.newCall(ctx, spec, waits, site)
-	return c.run(c.takeNames)
+	return c.admit(c.takeNames)
+}
+
+// admit runs the call as one of the Engine's. If the Engine denies that, take finds out.
+func (c *call) admit(take func() (*held.Lease, error)) (*held.Lease, error) {
+	c.denied = c.enter()
+	if c.denied == nil {
+		defer c.calls.Done()
+	}
+	return c.run(take)
 }
 
 // run calls take, which returns a lease with its Refs attached, until that lease opens.
 func (c *call) run(take func() (*held.Lease, error)) (lease *held.Lease, err error) {
-	if c.denied == nil {
-		defer c.calls.Done()
-	}
 	if c.waits && c.cfg.MaxWait > 0 {
 		var cancel context.CancelFunc
 		c.ctx, cancel = context.WithTimeout(c.ctx, c.cfg.MaxWait)

@@ -16,13 +16,14 @@ import (
 
 // Engine is the state of a Locker. The root package's Locker is this type, and documents its methods.
 type Engine struct {
-	nodes   *vote.Panel
-	cfg     *config.Config
-	events  *event.Queue // nil if nobody listens
-	keeper  *held.Keeper
-	queues  queues
-	gate    gate
-	blocked blockedCalls
+	nodes    *vote.Panel
+	cfg      *config.Config
+	events   *event.Queue // nil if nobody listens
+	keeper   *held.Keeper
+	queues   queues
+	pools    pools
+	throttle throttle
+	blocked  blockedCalls
 
 	calls    *inflight.Counter // those that may still have something to withdraw
 	stopping chan struct{}     // closed by Shutdown or Close
@@ -46,7 +47,7 @@ func Open[S config.Setting](place config.Place, opts []S, open vote.Opener) (*En
 		cfg:      cfg,
 		events:   events,
 		keeper:   held.NewKeeper(len(nodes.Nodes), cfg.Capacity, events),
-		gate:     gate{size: cfg.Capacity.Attempts},
+		throttle: throttle{size: cfg.Capacity.Attempts},
 		calls:    inflight.New(),
 		stopping: make(chan struct{}),
 	}, nil

@@ -29,7 +29,7 @@ func (e *Engine) ParseToken(name, token string) (held.Detached, error) {
 func (e *Engine) Resume(ctx context.Context, spec *held.Spec, d held.Detached, site event.Site) (*held.Lease, error) {
 	c := e.newCall(ctx, spec, false, site)
 	c.tooLate = errs.ErrExpired
-	return c.run(func() (*held.Lease, error) { return c.resume(d) })
+	return c.admit(func() (*held.Lease, error) { return c.resume(d) })
 }
 
 func (c *call) resume(d held.Detached) (*held.Lease, error) {
@@ -98,6 +98,23 @@ func (e *Engine) Inspect(ctx context.Context, name string) (Status, error) {
 func agreed[T cmp.Ordered](details []node.Detail, majority int, of func(node.Detail) T) T {
 	slices.SortFunc(details, func(a, b node.Detail) int { return cmp.Compare(of(b), of(a)) })
 	return of(details[majority-1])
+}
+
+// freeNames returns the numbers of the names that are free on a majority.
+func (e *Engine) freeNames(ctx context.Context, names []string, timeout time.Duration) (free []int, err error) {
+	rounds := make([]*vote.Round, len(names))
+	for i, name := range names {
+		rounds[i] = e.nodes.Inspect(name, timeout)
+	}
+	for i, r := range rounds {
+		if err := e.complete(ctx, r); err != nil {
+			return nil, err
+		}
+		if len(r.Details(node.No)) >= vote.Majority(len(e.nodes.Nodes)) {
+			free = append(free, i)
+		}
+	}
+	return free, nil
 }
 
 // ForceUnlock frees name whoever holds it.

@@ -149,6 +149,15 @@ func (c *call) retriesSet(failure error, got, retried int) bool {
 	return errors.Is(failure, errs.ErrLocked) && got > 0 && retried < setRetries && c.ctx.Err() == nil
 }
 
+// beforeRetryOfSlot follows a TryLock's free slot that it gave back, as somebody was at the gate. That caller will
+// be through in a moment, and may leave a slot. It returns nil when the next try is due, or the error to give up with.
+func (c *call) beforeRetryOfSlot(failure error, yields int) error {
+	if yields >= yieldAfter {
+		return failure
+	}
+	return c.Sleep(c.ctx, failure, briefly(yields))
+}
+
 // beforeRestart follows a failure to get or to open a lease, after all of it was given back. It returns nil when the call
 // is to start again, or the error to give up with.
 func (c *call) beforeRestart(failure error, restarts int) error {

@@ -68,12 +68,12 @@ func (c *call) tryTogether(requests []request) (won int, err error) {
 	if len(requests) == 0 {
 		return 0, nil
 	}
-	// As one, since callers that each held a part of the gate could wait for each other.
-	if err := c.passGate(requests[0].name, errs.ErrNoAnswer, len(requests)); err != nil {
+	// As one, since callers that each held a part of the throttle could wait for each other.
+	if err := c.passThrottle(requests[0].name, errs.ErrNoAnswer, len(requests)); err != nil {
 		return 0, err
 	}
 	result := vote.Undecided
-	defer func() { c.gate.leave(len(requests), result) }()
+	defer func() { c.throttle.leave(len(requests), result) }()
 	if err := c.keeper.CheckRoom(); err != nil {
 		return 0, err
 	}

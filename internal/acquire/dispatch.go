@@ -1,0 +1,220 @@
+package acquire
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/quorlock/quorlock/internal/clock"
+	"github.com/quorlock/quorlock/internal/config"
+	"github.com/quorlock/quorlock/internal/errs"
+	"github.com/quorlock/quorlock/internal/held"
+)
+
+// gateTTL bounds how long a process that has crashed at the gate keeps others from free slots.
+const gateTTL = 10 * time.Second
+
+// dispatcher is the goroutine that stands at the gate for a pool's waiters, and offers them free slots.
+//
+// Passing the gate takes several round trips, so one pass serves a batch: the first waiter, and for a handoffWindow
+// those who were behind it already, up to the number of slots.
+type dispatcher struct {
+	pool    *pool
+	name    string // of the Semaphore or AnyMutex
+	ctx     context.Context
+	stop    context.CancelFunc
+	changed chan struct{}
+
+	// pool.mu guards the rest.
+	batch []*slotWaiter // nil unless it has the gate
+	free  []int         // the slots that look free, and have not been offered
+}
+
+func newDispatcher(p *pool, name string) *dispatcher {
+	d := &dispatcher{pool: p, name: name, changed: make(chan struct{}, 1)}
+	d.ctx, d.stop = context.WithCancel(context.Background())
+	return d
+}
+
+func (d *dispatcher) notify() {
+	select {
+	case d.changed <- struct{}{}:
+	default:
+	}
+}
+
+// found says that slot has probably come free. It needs pool.mu.
+func (d *dispatcher) found(slot int) {
+	if d.batch != nil {
+		d.free = append(d.free, slot)
+		d.notify()
+	}
+}
+
+// missed says that an offer has come to nothing. After an outage the other slots will do no better before the next scan.
+// It needs pool.mu.
+func (d *dispatcher) missed(reason error) {
+	if !errors.Is(reason, errs.ErrLocked) {
+		d.free = nil
+	}
+	d.notify()
+}
+
+// run ends when no waiter is left.
+func (d *dispatcher) run() {
+	defer d.pool.engine.calls.Done()
+	names := d.pool.allNames()
+	for first := d.first(); first != nil; first = d.first() {
+		c := d.gateCall(first)
+		gate, err := c.run(c.takeNames)
+		if err == nil {
+			err = d.serve(&c, gate, names)
+			gate.Discard(d.ctx, 0)
+		}
+		if err != nil {
+			d.fail(err)
+		}
+	}
+}
+
+// first returns the longest waiter, or nil once the dispatcher has been stopped.
+func (d *dispatcher) first() *slotWaiter {
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	if d.pool.dispatcher != d {
+		return nil
+	}
+	return d.pool.waiting.Front().Value.(*slotWaiter)
+}
+
+// gateCall returns a Lock of the gate, with the place in its queue that w has earned.
+func (d *dispatcher) gateCall(w *slotWaiter) call {
+	cfg := *w.cfg
+	cfg.TTL = min(cfg.TTL, gateTTL)
+	cfg.Watchdog = true
+	cfg.MinHold = 0
+	cfg.MaxHold = 0
+	cfg.MaxWait = config.Forever
+	cfg.Fence = false
+	spec := &held.Spec{Names: []string{d.pool.gate}, Config: &cfg, Pool: d.name, Internal: true}
+	c := d.pool.engine.newCall(d.ctx, spec, true, 0)
+	c.began = w.began
+	c.onReason = d.pool.setReason
+	return c
+}
+
+// serve offers slots to one batch. It returns an error that waiting cannot cure, or nil.
+func (d *dispatcher) serve(c *call, gate *held.Lease, names []string) error {
+	d.startBatch()
+	defer d.endBatch()
+	var windowEnds, nextScan time.Time
+	for scans := 0; gate.Err() == nil; {
+		if !time.Now().Before(nextScan) {
+			if err := d.scan(c, names); err != nil {
+				return err
+			}
+			nextScan = time.Now().Add(c.backoff(scans))
+			scans++
+		}
+		if windowEnds.IsZero() {
+			windowEnds = time.Now().Add(handoffWindow)
+		}
+		inWindow := time.Now().Before(windowEnds)
+		if !d.offer(inWindow) {
+			return nil
+		}
+		due := nextScan
+		if inWindow {
+			due = clock.Earlier(due, windowEnds)
+		}
+		if err := c.wait(d.ctx, errs.ErrNoAnswer, d.changed, time.After(time.Until(due))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *dispatcher) startBatch() {
+	p := d.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.dispatcher != d {
+		return
+	}
+	for place := p.waiting.Front(); place != nil && len(d.batch) < p.size; place = place.Next() {
+		d.batch = append(d.batch, place.Value.(*slotWaiter))
+	}
+}
+
+func (d *dispatcher) endBatch() {
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	d.batch = nil
+	d.free = nil
+}
+
+// scan asks the nodes which slots are free.
+func (d *dispatcher) scan(c *call, names []string) error {
+	p := d.pool
+	p.mu.Lock()
+	d.free = nil
+	p.mu.Unlock()
+	free, err := c.freeNames(d.ctx, names, c.timeout())
+	if err != nil && (!errs.Passing(err) || d.ctx.Err() != nil) {
+		return err
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	d.free = append(d.free, free...)
+	if err != nil {
+		p.reason = err
+	} else if len(free) == 0 {
+		p.reason = c.slotsLocked()
+	}
+	return nil
+}
+
+// offer gives the free slots to the batch's waiters in order: after the window, only to the first. It reports whether the
+// batch needs the gate any longer.
+func (d *dispatcher) offer(inWindow bool) (unfinished bool) {
+	p := d.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, w := range d.batch {
+		if w.place == nil || !w.trying && !inWindow && i > 0 {
+			continue
+		}
+		unfinished = true
+		for !w.trying && len(d.free) > 0 {
+			slot := d.free[0]
+			d.free = d.free[1:]
+			if p.reserve(slot) {
+				w.slot = slot
+				w.trying = true
+				w.wake()
+			}
+		}
+	}
+	return unfinished
+}
+
+// fail ends the wait of all waiters with err.
+func (d *dispatcher) fail(err error) {
+	p := d.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.dispatcher == d {
+		w := p.waiting.Front().Value.(*slotWaiter)
+		p.remove(w)
+		w.err = err
+		w.wake()
+	}
+}
+
+func (w *slotWaiter) wake() {
+	select {
+	case w.offered <- struct{}{}:
+	default:
+	}
+}
