@@ -40,7 +40,7 @@ func ExampleDo() {
 func ExampleDo_reentrant() {
 	locker, stop := embeddedLocker()
 	defer stop()
-	mutex := locker.Mutex("invoice:42")
+	mutex := locker.Mutex("invoice:42", quorlock.WithHolder("billing"))
 
 	err := quorlock.Do(context.Background(), mutex, func(ctx context.Context) error {
 		_, err := mutex.TryLock(quorlock.WithoutLeases(ctx))
@@ -55,7 +55,7 @@ func ExampleDo_reentrant() {
 		panic(err)
 	}
 	// Output:
-	// without the lease: quorlock: locked: "invoice:42"
+	// without the lease: quorlock: locked: "invoice:42" is held by "billing"
 	// with it: nested
 }
 
@@ -198,7 +198,7 @@ func ExampleLocker_Inspect() {
 func ExampleWithMinHold() {
 	locker, stop := embeddedLocker()
 	defer stop()
-	nightly := locker.Mutex("cron:nightly", quorlock.WithMinHold(time.Minute), quorlock.WithMaxWait(0))
+	nightly := locker.Mutex("cron:nightly", quorlock.WithHolder("replica 1"), quorlock.WithMinHold(time.Minute), quorlock.WithMaxWait(0))
 
 	for replica := range 2 {
 		err := quorlock.Do(context.Background(), nightly, func(context.Context) error {
@@ -211,7 +211,7 @@ func ExampleWithMinHold() {
 	}
 	// Output:
 	// replica 1 runs the job
-	// replica 2 skips it: quorlock: locked: "cron:nightly"
+	// replica 2 skips it: quorlock: locked: "cron:nightly" is held by "replica 1"
 }
 
 func ExampleWithObserver() {

@@ -48,8 +48,7 @@ func TestFormatVersion1IsRead(t *testing.T) {
 	inspect := func(name string) quorlock.Status {
 		status, err := p.Inspect(e.ctx, name)
 		require.NoError(t, err)
-		status.TTL = 0
-		return status
+		return quorlock.Status{Held: status.Held, Holder: status.Holder, Readers: status.Readers, Waiters: status.Waiters}
 	}
 
 	assert.Equal(t, quorlock.Status{Held: true, Holder: "host:1", Waiters: 1}, inspect("job"))

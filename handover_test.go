@@ -4,7 +4,7 @@ package quorlock_test
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,30 +14,29 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
-	"github.com/quorlock/quorlock/single"
+	"github.com/quorlock/quorlock/locktest"
 )
 
-// agreeable returns a Locker whose client says yes to everything once gate is closed, and never reaches its server.
-func agreeable(t *testing.T, gate <-chan struct{}, acquires *atomic.Int32) *quorlock.Locker {
-	clients := rig.Clients(t, "127.0.0.1:0")
-	clients[0].AddHook(rig.Intercept(func(batch rig.Batch, _ func(rig.Batch) error) error {
+// gated returns a Locker on an embedded node, which is sent nothing until gate is closed.
+func gated(t *testing.T, gate <-chan struct{}, acquires *atomic.Int32) *quorlock.Locker {
+	clients := locktest.NewCluster(t, 1).Clients()
+	owners := map[string]bool{}
+	var mu sync.Mutex
+	clients[0].AddHook(rig.Intercept(func(batch rig.Batch, send func(rig.Batch) error) error {
 		<-gate
-		reply := []any{"", int64(1)}
-		for _, arg := range batch.Words() {
-			if arg == "set" || arg == "lock" {
-				acquires.Add(1)
-			}
-			if slices.Contains([]string{"lock", "renew", "release"}, arg) {
-				reply = append(reply, int64(1))
+		mu.Lock()
+		for _, word := range batch.Words() {
+			if value := protocol.Value(word); value.Ours() {
+				owners[string(value.Owner())] = true
 			}
 		}
-		for _, cmd := range batch {
-			cmd.(interface{ SetVal(any) }).SetVal(reply)
-		}
-		return nil
+		acquires.Store(int32(len(owners)))
+		mu.Unlock()
+		return send(batch)
 	}))
-	return rig.NewLocker(t, clients, single.WithReplicaAcks(0))
+	return rig.NewLocker(t, clients)
 }
 
 // The local handover, on a fake clock: which leases pass to the next caller, and which go back through Redis.
@@ -65,7 +64,7 @@ func TestWhichLeasesArePassedOnLocally(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var sets atomic.Int32
 				gate := make(chan struct{})
-				locker := agreeable(t, gate, &sets)
+				locker := gated(t, gate, &sets)
 				first := lockLater(t.Context(), locker.Mutex("job", c.first))
 				synctest.Wait()
 				next := lockLater(t.Context(), locker.Mutex("job", c.next))
@@ -85,7 +84,7 @@ func TestErrReadsTheClock(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			open := make(chan struct{})
 			close(open)
-			lease, err := agreeable(t, open, new(atomic.Int32)).Mutex("job", fixed).Lock(t.Context())
+			lease, err := gated(t, open, new(atomic.Int32)).Mutex("job", fixed).Lock(t.Context())
 			require.NoError(t, err)
 			ctx := lease.Context(t.Context())
 			time.Sleep(time.Until(lease.Until()))

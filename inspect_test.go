@@ -18,16 +18,18 @@ func (e contract) InspectSaysWhoHoldsAndChangesNothing() {
 		require.NoError(e, err)
 		return status
 	}
-	assert.Zero(e, inspect())
+	assert.Equal(e, quorlock.Status{Name: "job"}, inspect())
 	if e.Cluster == nil {
 		assert.Zero(e, e.Admins[0].DBSize(e.ctx).Val(), "not even a marker")
 	}
 
-	a := e.process(longTTL)
+	a, before := e.process(longTTL), time.Now()
 	lease := e.lockEverywhere(a.Mutex("job", quorlock.WithHolder("billing: 7")))
 	status := inspect()
 	assert.InDelta(e, time.Minute, status.TTL, float64(20*time.Second))
-	assert.Equal(e, quorlock.Status{Held: true, Holder: "billing: 7", TTL: status.TTL}, status)
+	assert.Equal(e, quorlock.Status{Held: true, Holder: "billing: 7", TTL: status.TTL, Name: "job", ID: status.ID, Since: status.Since}, status)
+	assert.NotEmpty(e, status.ID)
+	assert.WithinRange(e, status.Since, before.Add(-time.Millisecond), time.Now())
 	e.unlock(lease)
 
 	e.lock(a.RWMutex("job").RLocker())

@@ -86,11 +86,7 @@ func (e contract) ExtendLengthensAndNeverShortens() {
 
 	e.isOnly(lease.Extend(e.ctx, -1), quorlock.ErrInvalid)
 	e.isOnly(lease.Extend(e.ctx, time.Millisecond), quorlock.ErrInvalid)
-	if err := lease.Extend(e.ctx, time.Hour); len(e.Nodes) > 1 {
-		e.isOnly(err, quorlock.ErrInvalid)
-	} else {
-		require.NoError(e, err)
-	}
+	require.NoError(e, lease.Extend(e.ctx, time.Hour), "above the quarantine too")
 }
 
 func (e contract) MaxHoldEndsARenewedLease() {

@@ -118,6 +118,15 @@ func WithPrefix(s string) Option {
 	})
 }
 
+// WithEvictionAllowed accepts a server whose maxmemory-policy can evict any key, such as allkeys-lru. When such a server
+// is full it can admit a second holder, so by default it is refused. It belongs to New.
+func WithEvictionAllowed(on bool) Option {
+	return config.Option("WithEvictionAllowed", config.New, func(c *config.Config) error {
+		c.AllowEviction = on
+		return nil
+	})
+}
+
 // WithObserver sends every [Event] to o. It belongs to New.
 func WithObserver(o Observer) Option {
 	return config.Option("WithObserver", config.New, func(c *config.Config) error {

@@ -2,6 +2,7 @@ package quorlock
 
 import (
 	"context"
+	"iter"
 	"time"
 )
 
@@ -17,6 +18,27 @@ type Status struct {
 	Readers int
 	// Waiters is the length of the queue in Redis, where each Locker has only its first waiter.
 	Waiters int
+	// Name is the lock's, without the prefix.
+	Name string
+	// ID differs from one acquisition in Redis to the next. It is a hash, as the token is a secret, and is empty unless a
+	// majority names one holder.
+	ID string
+	// Since is when a writer acquired the lock, by its own clock. It is zero if that is unknown.
+	Since time.Time
+	// Kept is true if the holder has unlocked, and only MinHold keeps the key.
+	Kept bool
+}
+
+// Waiter is one Locker's place in the queue of a name.
+type Waiter struct {
+	// Holder is its WithHolder text.
+	Holder string
+	// Since is when it began to wait, by its own clock.
+	Since time.Time
+	// Shared is true for a reader.
+	Shared bool
+	// Callers is the number of calls that wait in that Locker, as of its last attempt.
+	Callers int
 }
 
 // Inspect reports on name, and changes nothing.
@@ -25,8 +47,34 @@ func (l *Locker) Inspect(ctx context.Context, name string) (Status, error) {
 	return Status(status), publicError(err)
 }
 
-// ForceUnlock frees name whoever holds it, and wakes the next waiter. It is for operators: the old holder works on until
-// its next renewal.
+// Queue returns those who wait for name, in the order in which they will get it.
+func (l *Locker) Queue(ctx context.Context, name string) ([]Waiter, error) {
+	entries, err := l.engine().Queue(ctx, name)
+	var waiters []Waiter
+	for _, entry := range entries {
+		waiters = append(waiters, Waiter(entry))
+	}
+	return waiters, publicError(err)
+}
+
+// List yields each lock of this library whose name starts with prefix, once and in no order. The prefix is plain text,
+// and may be empty. A lock that is taken or released meanwhile may or may not be listed. An error ends the sequence.
+//
+// It scans the servers' keys a thousand at a time, so it blocks no server, and takes time in proportion to all their keys.
+func (l *Locker) List(ctx context.Context, prefix string) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		for status, err := range l.engine().List(ctx, prefix) {
+			if !yield(Status(status), publicError(err)) {
+				return
+			}
+		}
+	}
+}
+
+// ForceUnlock frees name whoever holds it, and wakes the next waiter. It is for operators.
+//
+// It first revokes the lock, which the holder finds out at its next renewal, and returns when the holder has unlocked or
+// the lock's time is up. That takes at most one quarantine, 10 s by default. If ctx ends sooner the lock stays revoked.
 func (l *Locker) ForceUnlock(ctx context.Context, name string) error {
 	return publicError(l.engine().ForceUnlock(ctx, name))
 }

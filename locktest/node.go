@@ -12,7 +12,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/protocol"
 )
 
 // Node is one server. Its address stays the same through restarts.
@@ -144,7 +144,7 @@ func (n *Node) isLock(key string) bool {
 		return false
 	}
 	if writer, err := n.server.Get(key); err == nil {
-		return node.Value(writer).Ours()
+		return protocol.Value(writer).Ours()
 	}
 	readers, _ := n.server.ZMembers(key)
 	return len(readers) > 0 && (strings.HasPrefix(readers[0], "#q1.") || strings.HasPrefix(readers[0], "#k1."))

@@ -87,7 +87,7 @@ func TestARunningLockerIsNotFooledWhenEveryNodeRestartsAtOnce(t *testing.T) {
 	t.Parallel()
 	fleet := founded(t, 3)
 	a, b := fleet.Process(longTTL), fleet.Process(longTTL)
-	lock(t, a.Mutex("job"))
+	lock(t, a.Mutex("job", quorlock.WithWatchdog(false)))
 	rig.Eventually(t, "B to hear every node", func() bool {
 		lease := lock(t, b.Mutex("other"))
 		defer func() { _ = lease.Unlock(t.Context()) }()
@@ -97,10 +97,9 @@ func TestARunningLockerIsNotFooledWhenEveryNodeRestartsAtOnce(t *testing.T) {
 	for _, server := range fleet.Servers {
 		server.Restart()
 	}
-	require.ErrorIs(t, try(t, b.Mutex("job")), quorlock.ErrUnavailable)
-
 	lock(t, fleet.Process().Mutex("a newcomer founds the nodes"))
 	require.ErrorIs(t, try(t, b.Mutex("job")), quorlock.ErrUnavailable)
+	require.ErrorIs(t, try(t, fleet.Process().Mutex("job")), quorlock.ErrUnavailable, "B has told the others")
 }
 
 func TestFirstUseWaitsForTheNodeThatRemembers(t *testing.T) {
@@ -151,15 +150,14 @@ func TestTheMarkerIsReadAfterTheWrite(t *testing.T) {
 	t.Parallel()
 	fleet := founded(t, 3)
 	lock(t, reaching(fleet, []int{0, 1}, longTTL).Mutex("job"))
-	b := reaching(fleet, []int{1, 2}, longTTL)
+	b := reaching(fleet, []int{1, 2})
 	// Were the marker read first, it would vouch for a SET that only the flush let through.
 	b.Clients[1].AddHook(rig.Intercept(func(batch rig.Batch, send func(rig.Batch) error) error {
-		if len(batch) != 2 || batch[0].Name() != "set" && batch[1].Name() != "set" {
+		if batch[0].Name() != "set" {
 			return send(batch)
 		}
-		_ = send(batch[:1])
 		fleet.Admins[1].FlushAll(t.Context())
-		return send(batch[1:])
+		return send(batch)
 	}))
 	assert.ErrorIs(t, try(t, b.Mutex("job")), quorlock.ErrUnavailable)
 }

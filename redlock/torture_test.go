@@ -133,7 +133,7 @@ func (x *torture) marker(s *rig.Server) []string {
 	if !errors.Is(err, redis.Nil) {
 		require.NoError(x.t, err)
 	}
-	if fields := strings.Fields(text); len(fields) == 5 && fields[4] == s.Info("run_id") {
+	if fields := strings.Split(text, " "); len(fields) >= 5 && fields[4] == s.Info("run_id") {
 		return fields
 	}
 	return nil

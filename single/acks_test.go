@@ -99,7 +99,7 @@ func TestTwoAcksNeedTwoReplicas(t *testing.T) {
 	s.Unlock(s.Lock(strict.Mutex("job")))
 	second.Freeze()
 	_ = s.Fails(strict.Mutex("job"), quorlock.ErrUnavailable)
-	s.Lock(connect(s, master.Addr()).Mutex("job"))
+	s.Lock(connect(s, master.Addr(), quorlock.WithTTL(10*time.Second)).Mutex("job"))
 }
 
 func TestRenewalFenceAndResumeNeedAcksButUnlockDoesNot(t *testing.T) {

@@ -84,7 +84,7 @@ func TestEachDatabaseHasItsOwnLocks(t *testing.T) {
 	worksThrough(s, server, func() redis.UniversalClient {
 		return rig.Closing(s, redis.NewClient(&redis.Options{Addr: server.Addr(), DB: 3}))
 	})
-	assert.Equal(s, []string{"job"}, keys(s, server))
+	assert.ElementsMatch(s, []string{"job", "__quorlock__:marker"}, keys(s, server))
 }
 
 func TestAUnixSocketWorks(t *testing.T) {

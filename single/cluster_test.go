@@ -63,11 +63,14 @@ func TestConcurrentCallersSpanSlotsAndMasters(t *testing.T) {
 	handOver(s.Story, lockers[0], lockers[1], "job", s.Masters...)
 }
 
+func isMarker(key string) bool { return strings.HasSuffix(key, "}marker") }
+
 func TestAnyNameHasItsCompanionKeysInItsSlot(t *testing.T) {
 	s := startCluster(t, 3, false)
 	names := []string{"job", "{job}", "{u1}:x", "{{a}}", "a{b", "a}b", "x{}y", "{}{z}", "}", "{", "\x00\xff\r\n ", "ключ"}
 	for _, prefix := range []string{"", "app:", "{app}:", "a}b:"} {
-		a, b := s.locker(quorlock.WithPrefix(prefix)), s.locker(quorlock.WithPrefix(prefix))
+		flushed := single.WithQuarantine(0)
+		a, b := s.locker(quorlock.WithPrefix(prefix), flushed), s.locker(quorlock.WithPrefix(prefix), flushed)
 		for _, name := range names {
 			for _, master := range s.Masters {
 				master.Flush()
@@ -83,6 +86,7 @@ func TestAnyNameHasItsCompanionKeysInItsSlot(t *testing.T) {
 			for _, master := range s.Masters {
 				all = append(all, keys(s.Story, master)...)
 			}
+			all = slices.DeleteFunc(all, isMarker)
 			require.Len(s, all, 4, "the lock, its queue, its counter and the spent token")
 			require.Contains(s, all, prefix+name)
 			for _, key := range all {
@@ -151,7 +155,7 @@ func TestFencesRiseAcrossAMigration(t *testing.T) {
 	s.Fence(lease)
 	s.Unlock(lease)
 	// Far ahead of the clock, so that only the counter itself can keep the numbers rising.
-	last, counter := int64(1<<52), keys(s.Story, s.Masters[0])[0]
+	last, counter := int64(1<<52), slices.DeleteFunc(keys(s.Story, s.Masters[0]), isMarker)[0]
 	s.Masters[0].Do("set", counter, last)
 	rises := func(lease *quorlock.Lease) {
 		fence := s.Fence(lease)
@@ -317,7 +321,7 @@ func TestClusterClientsThatReadFromReplicasLockOnMasters(t *testing.T) {
 	})
 	run(s.Masters[0], "client unpause") // Redis 6.2 stays paused for 10 s
 	s.Renew(held)
-	s.Refused(b.Mutex(name))
+	assert.ErrorContains(s, s.Fails(b.Mutex(name), quorlock.ErrUnavailable), "recovering from a failover")
 	s.Unlock(held)
 }
 

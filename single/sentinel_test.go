@@ -103,5 +103,5 @@ func TestASentinelClientThatReadsFromReplicasLocksOnTheMaster(t *testing.T) {
 	held := s.Lock(a.Mutex("job"))
 	s.master.Kill()
 	awaitRenewal(s.Story, held)
-	s.Refused(open().Mutex("job"))
+	assert.ErrorContains(s, s.Fails(open().Mutex("job"), quorlock.ErrUnavailable), "recovering from a failover")
 }

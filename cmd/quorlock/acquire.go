@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"golang.org/x/term"
 
 	"github.com/quorlock/quorlock"
@@ -72,7 +71,7 @@ func (r *runner) lock(ctx context.Context, locker *quorlock.Locker, name string)
 	}
 	// A migrating slot gives no fence. Giving up would spend --min-hold, so that no replica ran the command.
 	fence, err := lease.Fence(ctx)
-	for end := time.Now().Add(r.ttl.Duration); redis.IsTryAgainError(err) && time.Now().Before(end); {
+	for end := time.Now().Add(r.ttl.Duration); err != nil && strings.Contains(err.Error(), "TRYAGAIN") && time.Now().Before(end); {
 		fence, err = lease.Fence(ctx)
 	}
 	return lease, append(env, fenceVariable+"="+strconv.FormatInt(fence, 10)), err

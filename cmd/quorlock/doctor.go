@@ -12,8 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
-	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/vote"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 func newDoctor(d *deployment) *cobra.Command {
@@ -62,9 +62,9 @@ func (d *deployment) doctor(ctx context.Context) error {
 // plan returns an exam for s, or for each master of a cluster.
 func (d *deployment) plan(ctx context.Context, s server, quorum bool) []*exam {
 	cluster, isCluster := s.client.(*redis.ClusterClient)
-	keys := node.Keyspace{Prefix: d.prefix, Cluster: isCluster}
+	keys := protocol.Keyspace{Prefix: d.prefix, Slotted: isCluster}
 	if !isCluster {
-		return []*exam{{name: s.name, client: s.client.(*redis.Client), keys: keys, key: keys.ProbeKey(0), quorum: quorum}}
+		return []*exam{{name: s.name, client: s.client.(*redis.Client), keys: keys, key: probeKey(keys, 0), quorum: quorum}}
 	}
 	ctx, cancel := context.WithTimeout(ctx, examTimeout)
 	defer cancel()
@@ -77,7 +77,7 @@ func (d *deployment) plan(ctx context.Context, s server, quorum bool) []*exam {
 	var exams []*exam
 	unserved := 1 << 14
 	for _, slots := range ranges {
-		key := keys.ProbeKey(slots.Start)
+		key := probeKey(keys, slots.Start)
 		master, err := cluster.MasterForKey(ctx, key)
 		if err != nil {
 			continue
@@ -117,7 +117,7 @@ func (d *deployment) compare(exams []*exam) {
 		case m == nil:
 			e.fact("quarantine", "%v from its next vote", quarantine)
 			e.warn(recovering)
-		case m.Founded || m.Age >= quarantine:
+		case m.Marker.Founded || m.Age >= quarantine:
 			e.fact("quarantine", "no")
 		default:
 			e.fact("quarantine", "for another %v", (quarantine - m.Age).Round(time.Millisecond))
@@ -147,7 +147,7 @@ func conclude(exams []*exam, servers int) error {
 	}
 	fmt.Fprintf(&report, "%s, %s\n", count(hazards, "hazard"), count(warnings, "warning"))
 	switch _, err := os.Stdout.WriteString(report.String()); {
-	case reached < vote.Majority(servers):
+	case reached < quorum.Majority(servers):
 		return exit{exitUnavailable, err}
 	case hazards > 0 || err != nil:
 		return exit{exitFailure, err}

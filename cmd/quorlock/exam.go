@@ -10,6 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 type exam struct {
 	name   string
 	client *redis.Client // nil if there is nothing to ask
-	keys   node.Keyspace
+	keys   protocol.Keyspace
 	key    string // for the probe
 	quorum bool
 
@@ -32,7 +34,7 @@ type exam struct {
 	run        string    // its run_id, or ""
 	now        time.Time // by its clock, or zero
 	replicated bool
-	marker     *node.Marker
+	marker     *quorum.NodeState
 	markerRead bool
 
 	facts, hazards, warnings []string
@@ -114,7 +116,7 @@ func (e *exam) readInfo(ctx context.Context) bool {
 	case mode == "sentinel":
 		e.hazard("this is a Sentinel: write redis+sentinel://%s?master_name=NAME", e.name)
 		return false
-	case mode == "cluster" && !e.keys.Cluster:
+	case mode == "cluster" && !e.keys.Slotted:
 		e.hazard("this is one node of a cluster: write redis+cluster://%s, as the only server", e.name)
 		return false
 	}
@@ -170,14 +172,14 @@ func (e *exam) readClock(ctx context.Context) bool {
 }
 
 func (e *exam) tryCommands(ctx context.Context) bool {
-	denied := map[node.Need][]string{}
+	denied := map[Need][]string{}
 	var all []string
 	var failure error
-	for _, r := range e.keys.Probe(ctx, e.client, e.key) {
+	for _, r := range probe(e.keys, ctx, e.client, e.key) {
 		switch {
-		case r.Need == node.NeedAcks && e.quorum:
+		case r.Need == NeedAcks && e.quorum:
 			continue
-		case r.Need == node.NeedLock && !redis.IsPermissionError(r.Err):
+		case r.Need == NeedLock && !redis.IsPermissionError(r.Err):
 			failure = cmp.Or(failure, fmt.Errorf("%s fails: %w", r.Command, r.Err))
 		default:
 			denied[r.Need] = append(denied[r.Need], "+"+strings.ToLower(r.Command))
@@ -192,19 +194,19 @@ func (e *exam) tryCommands(ctx context.Context) bool {
 	if failure != nil {
 		e.hazard("locking needs a master that takes writes and scripts, and %v", failure)
 	}
-	if rules := denied[node.NeedLock]; rules != nil {
+	if rules := denied[NeedLock]; rules != nil {
 		e.hazard("locking needs rights that this user lacks: allow %s on ~%s*", strings.Join(rules, " "), e.keys.Prefix)
 	}
-	if rules := denied[node.NeedWakeUp]; rules != nil {
+	if rules := denied[NeedWakeUp]; rules != nil {
 		e.warn("waiters may have to poll, and a dead one can delay the rest: allow %s on &%s*",
 			strings.Join(rules, " "), e.keys.Prefix)
 	}
-	if denied[node.NeedAcks] != nil && e.replicated {
+	if denied[NeedAcks] != nil && e.replicated {
 		e.hazard("no lock can be confirmed by the replicas: allow +wait")
-	} else if denied[node.NeedAcks] != nil {
+	} else if denied[NeedAcks] != nil {
 		e.warn("locking will fail once this master has a replica: allow +wait")
 	}
-	return failure == nil && denied[node.NeedLock] == nil
+	return failure == nil && denied[NeedLock] == nil
 }
 
 func (e *exam) readMarker(ctx context.Context) bool {
@@ -213,7 +215,7 @@ func (e *exam) readMarker(ctx context.Context) bool {
 		return true
 	}
 	var err error
-	if e.marker, err = e.keys.PeekMarker(ctx, e.client, e.now, e.run); err != nil {
+	if e.marker, err = peekMarker(e.keys, ctx, e.client, e.now, e.run); err != nil {
 		e.hazard("%v", err)
 	}
 	e.markerRead = err == nil
@@ -222,5 +224,5 @@ func (e *exam) readMarker(ctx context.Context) bool {
 
 func (e *exam) sameServer(other *exam) bool {
 	return e.name == other.name || e.run != "" && e.run == other.run ||
-		e.marker != nil && other.marker != nil && e.marker.SameServer(other.marker)
+		e.marker != nil && other.marker != nil && e.marker.Marker.SameServer(&other.marker.Marker)
 }

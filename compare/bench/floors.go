@@ -11,14 +11,13 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/vote"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 // Floors are not usable locks. Each does only a part of quorlock's work, so that its rate bounds what tuning the rest
 // could gain.
 
-const floorTTL, floorTimeout = 10 * time.Second, time.Second
+const floorTTL = 10 * time.Second
 
 var (
 	compareAndDelete = redis.NewScript(`return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`)
@@ -73,44 +72,9 @@ func broadcaster(t testing.TB, clients []redis.UniversalClient) func(fill func(r
 		for i, client := range clients {
 			queues[i] <- func() { answers <- send(client, fill) }
 		}
-		for range vote.Majority(len(clients)) {
+		for range quorum.Majority(len(clients)) {
 			err = errors.Join(err, <-answers)
 		}
 		return err
 	}
-}
-
-// Votes is quorlock's links and votes alone: no lease, watchdog, local queue or cancellation. A quorum's markers are read,
-// but not judged.
-func Votes(name string) Contender {
-	return Contender{name, func(t testing.TB, addrs []string) Lock {
-		panel := &vote.Panel{Rules: vote.Trusting{}}
-		for i, client := range Plain(t, addrs) {
-			cfg := node.Config{Index: i}
-			if len(addrs) > 1 {
-				cfg.OnMarker = func(int, *node.Marker) {}
-			}
-			n, err := node.New(client, cfg)
-			require.NoError(t, err)
-			t.Cleanup(func() { n.Close(time.Now().Add(floorTimeout)) })
-			panel.Nodes = append(panel.Nodes, n)
-		}
-		return func(_ context.Context, name string) (func() error, error) {
-			claim := panel.NewClaim(name, false, node.NewValue(time.Now(), "host:12345"), floorTTL)
-			err := granted(claim.Attempt(floorTTL, 0, floorTimeout, true))
-			claim.Hold()
-			return func() error {
-				release := claim.Release(time.Time{}, floorTTL, floorTimeout, true)
-				defer release.Recycle()
-				return granted(release)
-			}, err
-		}
-	}}
-}
-
-func granted(r *vote.Round) error {
-	if r.Wait() != vote.Granted {
-		return errors.New("not granted")
-	}
-	return nil
 }

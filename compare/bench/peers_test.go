@@ -61,7 +61,7 @@ func floors(c bench.Case) []bench.Contender {
 	case c.Cancellable, c.Cluster, c.Delay > 0:
 		return nil
 	case c.Callers > 1:
-		return []bench.Contender{bench.Votes("floor:votes")}
+		return nil
 	case c.Nodes == 1:
 		return []bench.Contender{bench.Bare("floor:go-redis", false)}
 	}

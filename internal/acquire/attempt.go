@@ -7,7 +7,7 @@ import (
 
 	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/held"
-	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/vote"
 )
 
@@ -61,13 +61,13 @@ func (c *call) attempt(r *request) (vote.Standing, error) {
 		return vote.Standing{}, err
 	}
 	s := r.round.Standing()
-	if s.Result != vote.Refused || !r.waits() {
+	if s.Result != quorum.Refused || !r.waits() {
 		return s, nil
 	}
 	if err := c.explain(r, s); err != nil {
 		return s, err
 	}
-	for c.planWait(r, s); s.Result == vote.Refused; s = r.round.Standing() {
+	for c.planWait(r, s); s.Result == quorum.Refused; s = r.round.Standing() {
 		left := r.untilDue(s)
 		if left <= 0 {
 			break
@@ -93,7 +93,7 @@ func (c *call) vote(r *request) error {
 			return err
 		}
 	}
-	result := vote.Undecided
+	result := quorum.Undecided
 	err := c.keeper.CheckRoom()
 	if err == nil {
 		if r.meanwhile != nil && r.attempts == 0 {
@@ -117,10 +117,18 @@ func (c *call) send(r *request, waiter context.Context) { //nolint:revive // the
 		c.withdraw(r)
 	}
 	if r.claim == nil {
-		r.claim = c.nodes.NewClaim(r.name, c.spec.Shared, node.NewValue(r.ticket, c.cfg.Holder), c.cfg.KeyLife(c.cfg.TTL))
+		r.claim = c.nodes.NewClaim(r.name, c.spec.Shared, r.ticket, c.cfg.Holder)
 	}
-	life := c.planAttempt(r)
-	r.round = r.claim.Attempt(c.cfg.KeyLife(c.firstTTL()), life, c.timeout(), r.attempts == 0 && waiter != nil && waiter.Done() == nil)
+	ttl := c.firstTTL()
+	attempt := vote.Attempt{
+		Term: vote.Term{TTL: ttl, KeyLife: c.cfg.KeyLife(ttl)}, Life: c.planAttempt(r), Fence: c.cfg.Fence, Timeouts: c.timeouts(),
+	}
+	if r.attempts == 0 {
+		attempt.Caller = waiter
+	} else if r.waits() {
+		attempt.Callers = r.local.callers()
+	}
+	r.round = r.claim.Attempt(attempt)
 }
 
 // firstTTL is the length of the first term. MaxHold shortens it, so that a hung holder does not block others for a whole
@@ -139,18 +147,12 @@ func (c *call) withdraw(r *request) *vote.Round {
 		return nil
 	}
 	r.claim = nil
-	return claim.Withdraw(c.cfg.KeyLife(c.cfg.TTL), c.timeout())
+	return claim.Withdraw(c.timeouts())
 }
 
 // accept turns an attempt that has won into a Lock. Its validity counts from when it was sent, however long it has been
 // queued. So if too little is left, accept returns nil, nil, and another attempt must replace it.
 func (c *call) accept(r *request, s vote.Standing) (*held.Lock, error) {
-	if s.Result == vote.Founding {
-		if err := c.await(c.ctx, errs.ErrNoAnswer, r.round.Found()); err != nil {
-			return nil, err
-		}
-		s.Direct = false
-	}
 	if err := c.checkNodes(); err != nil {
 		return nil, err
 	}
@@ -161,7 +163,11 @@ func (c *call) accept(r *request, s vote.Standing) (*held.Lock, error) {
 		r.reason = errs.ErrTooSlow
 		return nil, nil
 	}
-	return r.ref.Hold(r.name, held.Grant{Claim: r.claim, Sent: sent, TTL: ttl, Gone: r.gone})
+	grant := held.Grant{Claim: r.claim, Sent: sent, TTL: ttl, Gone: r.gone}
+	if r.round.Fenced {
+		grant.Fence.Number, grant.Fence.Settled = r.round.Drawn()
+	}
+	return r.ref.Hold(r.name, grant)
 }
 
 // explain records why an attempt that is Refused or Unavailable has not won. It returns that reason if it is final.
@@ -169,10 +175,10 @@ func (c *call) explain(r *request, s vote.Standing) error {
 	if err := c.checkNodes(); err != nil {
 		return err
 	}
-	if s.Result == vote.Refused || s.Held {
-		r.reason = &errs.Locked{Name: cmp.Or(c.spec.Pool, r.name)}
+	if s.Result == quorum.Refused || s.Held {
+		r.reason = &errs.Locked{Name: cmp.Or(c.spec.Pool, r.name), Holder: s.Holder}
 	} else {
-		r.reason = held.Unavailable(r.round)
+		r.reason = r.round.Unavailable()
 	}
 	if !errs.Passing(r.reason) {
 		return r.reason

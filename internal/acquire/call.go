@@ -10,6 +10,7 @@ import (
 	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/event"
 	"github.com/quorlock/quorlock/internal/held"
+	"github.com/quorlock/quorlock/internal/vote"
 )
 
 // call is one Lock, TryLock or Resume.
@@ -174,3 +175,5 @@ func (c *call) finish(lease *held.Lease, err error) {
 }
 
 func (c *call) timeout() time.Duration { return c.cfg.Timeout(c.cfg.TTL) }
+
+func (c *call) timeouts() vote.Timeouts { return c.cfg.Timeouts(c.cfg.TTL) }

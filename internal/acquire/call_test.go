@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/driver/goredisdriver"
 	"github.com/quorlock/quorlock/internal/config"
 	"github.com/quorlock/quorlock/internal/event"
 	"github.com/quorlock/quorlock/internal/held"
-	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/vote"
 	"github.com/quorlock/quorlock/watchdog"
 )
 
@@ -25,10 +25,9 @@ func TestALossDuringLockIsReportedAfterItsAcquisition(t *testing.T) {
 		c.Observer = func(_ context.Context, e event.Event) { kinds = append(kinds, e.Kind) }
 		return nil
 	})
-	e, err := Open(config.Single, []config.Setting{observer}, func(_ *config.Config, base node.Config) (*vote.Panel, error) {
-		n, err := node.New(client, base)
-		return &vote.Panel{Rules: vote.Trusting{}, Nodes: []*node.Node{n}}, err
-	})
+	server, err := goredisdriver.New(client)
+	require.NoError(t, err)
+	e, err := Open(config.Single, []driver.Node{server}, []config.Setting{observer})
 	require.NoError(t, err)
 
 	// The steps of Lock, with the Lock's end before the last.

@@ -159,7 +159,7 @@ func (d *dispatcher) scan(c *call, names []string) error {
 	p.mu.Lock()
 	d.free = nil
 	p.mu.Unlock()
-	free, err := c.freeNames(d.ctx, names, c.timeout())
+	free, err := c.nodes.Free(c.voteCall(d.ctx, c.cfg), names)
 	if err != nil && (!errs.Passing(err) || d.ctx.Err() != nil) {
 		return err
 	}

@@ -5,18 +5,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorlock/quorlock/driver"
 	"github.com/quorlock/quorlock/internal/config"
 	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/event"
 	"github.com/quorlock/quorlock/internal/held"
 	"github.com/quorlock/quorlock/internal/inflight"
-	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/vote"
 )
 
 // Engine is the state of a Locker. The root package's Locker is this type, and documents its methods.
 type Engine struct {
-	nodes    *vote.Panel
+	nodes    *vote.Nodes
 	cfg      *config.Config
 	events   *event.Queue // nil if nobody listens
 	keeper   *held.Keeper
@@ -31,14 +32,21 @@ type Engine struct {
 	closing  sync.Once
 }
 
-// Open returns an Engine for the options that were given in place, on the nodes that open makes of them.
-func Open[S config.Setting](place config.Place, opts []S, open vote.Opener) (*Engine, error) {
-	cfg, err := config.Apply(config.Defaults(), place, opts)
+// Open returns a backend's Engine on servers. It does no I/O.
+func Open[S config.Setting](backend config.Place, servers []driver.Node, opts []S) (*Engine, error) {
+	cfg, err := config.Apply(config.Defaults(), backend, opts)
 	if err != nil {
 		return nil, err
 	}
-	events := event.NewQueue(cfg.Observer, cfg.Logger)
-	nodes, err := open(cfg, node.Config{Prefix: cfg.Prefix, OnFault: events.NodeChanged})
+	cfg.Backend = backend
+	if backend == config.Redlock {
+		cfg.ReplicaAcks = 0 // the other nodes take the place of replicas
+	}
+	events, stopping := event.NewQueue(cfg.Observer, cfg.Logger), make(chan struct{})
+	nodes, err := vote.Open(servers, vote.Config{
+		Prefix: cfg.Prefix, Guard: cfg.Guard(), Acks: cfg.ReplicaAcks, AllowEviction: cfg.AllowEviction,
+		Closing: stopping, OnFault: events.NodeChanged,
+	})
 	if err != nil {
 		return nil, errs.Invalid(err)
 	}
@@ -46,15 +54,18 @@ func Open[S config.Setting](place config.Place, opts []S, open vote.Opener) (*En
 		nodes:    nodes,
 		cfg:      cfg,
 		events:   events,
-		keeper:   held.NewKeeper(len(nodes.Nodes), cfg.Capacity, events),
+		keeper:   held.NewKeeper(nodes.Len(), cfg.Capacity, events),
 		throttle: throttle{size: cfg.Capacity.Attempts},
 		calls:    inflight.New(),
-		stopping: make(chan struct{}),
+		stopping: stopping,
 	}, nil
 }
 
 // Config returns the Locker's settings.
 func (e *Engine) Config() *config.Config { return e.cfg }
+
+// Nodes returns the Locker's nodes, for a diagnosis.
+func (e *Engine) Nodes() *vote.Nodes { return e.nodes }
 
 // Shutdown stops the calls, waits for the leases or for ctx, and closes.
 func (e *Engine) Shutdown(ctx context.Context) error {
@@ -80,11 +91,7 @@ func (e *Engine) Close() {
 		e.stop()
 		e.keeper.Close()
 		<-e.calls.Drain()
-		var nodes sync.WaitGroup
-		for _, n := range e.nodes.Nodes {
-			nodes.Go(func() { n.Close(deadline) })
-		}
-		nodes.Wait()
+		e.nodes.Close(deadline, e.cfg.Timeouts(e.cfg.TTL))
 		e.events.Flush(e.timeout())
 	})
 }
@@ -98,6 +105,11 @@ func (e *Engine) stop() {
 }
 
 func (e *Engine) timeout() time.Duration { return e.cfg.Timeout(e.cfg.TTL) }
+
+// voteCall returns a wait for the nodes that ends with ctx or the Locker.
+func (e *Engine) voteCall(ctx context.Context, cfg *config.Config) vote.Call {
+	return vote.Call{Ctx: ctx, Closed: e.stopping, Timeouts: cfg.Timeouts(cfg.TTL)}
+}
 
 // enter starts a call, which must end with calls.Done unless this fails.
 func (e *Engine) enter() error {
@@ -143,7 +155,7 @@ func (e *Engine) Sleep(ctx context.Context, reason error, d time.Duration) error
 
 // await returns when r is decided, or fails as a wait for reason does.
 func (e *Engine) await(ctx context.Context, reason error, r *vote.Round) error {
-	for r.Result() == vote.Undecided {
+	for r.Result() == quorum.Undecided {
 		if err := e.wait(ctx, reason, r.Changed(), nil); err != nil {
 			return err
 		}

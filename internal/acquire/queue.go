@@ -132,6 +132,13 @@ func (q *queue) leave(place *list.Element) bool {
 	return true
 }
 
+// callers returns the number of callers that are in the queue.
+func (q *queue) callers() int {
+	q.shard.mu.Lock()
+	defer q.shard.mu.Unlock()
+	return q.active + q.waiting.Len()
+}
+
 func (q *queue) setReason(reason error) {
 	q.shard.mu.Lock()
 	defer q.shard.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"github.com/quorlock/quorlock/internal/clock"
 	"github.com/quorlock/quorlock/internal/config"
 	"github.com/quorlock/quorlock/internal/errs"
+	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/vote"
 )
 
@@ -100,7 +101,7 @@ func (c *call) beforeRetry(r *request, s vote.Standing) error {
 		return nil // the grant was too old, and the next attempt replaces it
 	case !r.waits():
 		return c.beforeRetryOfTry(r, s)
-	case s.Result == vote.Refused:
+	case s.Result == quorum.Refused:
 		return nil // it has waited in the nodes' queues
 	}
 	if err := c.explain(r, s); err != nil {
@@ -125,6 +126,9 @@ func (c *call) beforeRetryOfTry(r *request, s vote.Standing) error {
 	if final != nil {
 		return final
 	}
+	if err := c.nodes.AwaitFirstCopies(c.voteCall(c.ctx, c.cfg)); err != nil {
+		return err
+	}
 	return c.Sleep(c.ctx, r.reason, briefly(r.attempts))
 }
 
@@ -133,8 +137,8 @@ func (c *call) insists(r *request, s vote.Standing) bool {
 	took := time.Since(r.first)
 	switch {
 	case !errors.Is(r.reason, errs.ErrLocked):
-		// A vote that only the restart guard stopped may have crossed another caller's first use.
-		return s.Recovers && r.attempts < yieldAfter && took < 2*c.timeout()
+		// A vote that only the restart guard stopped may have crossed another caller's first use, or started a copy.
+		return s.Recovers && r.attempts < yieldAfter && (r.attempts == 0 || took < 2*c.timeout())
 	case s.Settled:
 		return false
 	case s.Outdone:

@@ -5,7 +5,7 @@ import (
 
 	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/held"
-	"github.com/quorlock/quorlock/internal/vote"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 // takeSet tries all names at once. After a refusal it keeps only the names that sort before the refused one while it
@@ -72,7 +72,7 @@ func (c *call) tryTogether(requests []request) (won int, err error) {
 	if err := c.passThrottle(requests[0].name, errs.ErrNoAnswer, len(requests)); err != nil {
 		return 0, err
 	}
-	result := vote.Undecided
+	result := quorum.Undecided
 	defer func() { c.throttle.leave(len(requests), result) }()
 	if err := c.keeper.CheckRoom(); err != nil {
 		return 0, err
@@ -89,9 +89,9 @@ func (c *call) tryTogether(requests []request) (won int, err error) {
 	for i := won + 1; i < len(requests); i++ {
 		c.withdraw(&requests[i])
 	}
-	result = vote.Granted
+	result = quorum.Granted
 	if errors.Is(err, errs.ErrUnavailable) && c.ctx.Err() == nil {
-		result = vote.Unavailable
+		result = quorum.Unavailable
 	}
 	return won, err
 }

@@ -121,7 +121,7 @@ func (c *call) tryLockSlot(p *pool) (*held.Lease, error) {
 		default:
 			refused[slot] = true // so that it ends, even if a slot goes on looking free
 		}
-		free, err := c.freeNames(c.ctx, p.allNames(), c.timeout())
+		free, err := c.nodes.Free(c.voteCall(c.ctx, c.cfg), p.allNames())
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +143,7 @@ func (c *call) trySlotInTurn(p *pool, slot int, polite bool) (lease *held.Lease,
 	var unknown error
 	lease, err = c.trySlot(p, slot, func() {
 		var free []int
-		free, unknown = c.freeNames(c.ctx, []string{p.gate}, c.timeout())
+		free, unknown = c.nodes.Free(c.voteCall(c.ctx, c.cfg), []string{p.gate})
 		yielded = len(free) == 0 || p.hasWaiters()
 	})
 	if err != nil || !yielded {

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/quorlock/quorlock/internal/errs"
-	"github.com/quorlock/quorlock/internal/vote"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 // errBacklog is the reason of a call that gives up at the throttle.
@@ -73,12 +73,12 @@ func (t *throttle) stopWaiting(place *list.Element, goesOn bool) {
 }
 
 // leave says how attempts have ended: Undecided if their caller did not wait to see.
-func (t *throttle) leave(attempts int, result vote.Result) {
+func (t *throttle) leave(attempts int, result quorum.Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inside -= attempts
-	if result != vote.Undecided {
-		t.open = result == vote.Unavailable
+	if result != quorum.Undecided {
+		t.open = result == quorum.Unavailable
 	}
 	t.admit()
 }

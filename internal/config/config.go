@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/quorlock/quorlock/internal/event"
+	"github.com/quorlock/quorlock/internal/quorum"
+	"github.com/quorlock/quorlock/internal/vote"
 )
 
 // Limits.
@@ -18,9 +20,6 @@ const (
 
 // Forever is the MaxWait that waits until the context ends.
 const Forever time.Duration = -1
-
-// fixedDrift covers the millisecond precision of expiry in Redis.
-const fixedDrift = 2 * time.Millisecond
 
 // Place is where options are given.
 type Place uint8
@@ -50,18 +49,20 @@ type Terms struct {
 
 // Config is the result of applying options.
 type Config struct {
-	Place Place
+	Place   Place // of the latest options
+	Backend Place
 	Terms
 	MaxWait time.Duration
 	Backoff func(attempt int) time.Duration
 	Fence   bool
 
-	Prefix      string
-	Observer    event.Listener
-	Logger      event.Listener
-	Capacity    Capacity
-	ReplicaAcks *int
-	Quarantine  *time.Duration
+	Prefix        string
+	Observer      event.Listener
+	Logger        event.Listener
+	Capacity      Capacity
+	ReplicaAcks   int
+	Quarantine    time.Duration
+	AllowEviction bool
 }
 
 // Capacity is how much work a Locker takes on.
@@ -73,24 +74,27 @@ type Capacity struct {
 }
 
 // RenewEvery is the time from one renewal of a lock to the next.
-func (c *Config) RenewEvery(ttl time.Duration) time.Duration { return ttl / 3 }
+func (c *Config) RenewEvery(ttl time.Duration) time.Duration { return c.Guard().RenewEvery(ttl) }
+
+// Guard returns the restart guard.
+func (c *Config) Guard() quorum.Guard {
+	return quorum.Guard{Quarantine: c.Quarantine, Single: c.Backend == Single}
+}
 
 // Long is the time after which a wait or a hold is unusual enough to report.
 func (t *Terms) Long() time.Duration { return 3 * t.TTL }
 
 // Drift is the part of ttl that is given up to clock drift.
-func (t *Terms) Drift(ttl time.Duration) time.Duration {
-	return time.Duration(float64(ttl)*t.DriftFactor) + fixedDrift
-}
+func (t *Terms) Drift(ttl time.Duration) time.Duration { return quorum.Drift(ttl, t.DriftFactor) }
 
 // Until is the end of the validity that a vote sent at the given time grants.
 func (t *Terms) Until(sent time.Time, ttl time.Duration) time.Time {
-	return sent.Add(ttl - t.Drift(ttl))
+	return quorum.ValidUntil(sent, ttl, t.DriftFactor)
 }
 
 // Covering returns the shortest TTL whose validity is d, or ttl if that is shorter.
 func (t *Terms) Covering(d, ttl time.Duration) time.Duration {
-	return time.Duration(min(float64(d+fixedDrift)/(1-t.DriftFactor)+1, float64(ttl)))
+	return quorum.TTLFor(d, ttl, t.DriftFactor)
 }
 
 // KeyLife is how long a key is set for, to give a first term of ttl.
@@ -107,6 +111,15 @@ func (t *Terms) Timeout(ttl time.Duration) time.Duration {
 		return t.NodeTimeout
 	}
 	return min(time.Second, ttl/3)
+}
+
+// Timeouts is Timeout, and how far it stretches for a slow server unless the user has set it.
+func (t *Terms) Timeouts(ttl time.Duration) vote.Timeouts {
+	usual := t.Timeout(ttl)
+	if t.NodeTimeout > 0 {
+		return vote.Timeouts{Usual: usual, Longest: usual}
+	}
+	return vote.Timeouts{Usual: usual, Longest: max(usual, min(ttl/2, 5*time.Second))}
 }
 
 // CheckTTL says why ttl cannot be used, if it cannot.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/quorlock/quorlock/internal/errs"
+	"github.com/quorlock/quorlock/internal/quorum"
+	"github.com/quorlock/quorlock/internal/vote"
 )
 
 // Setting is an option. Its method is not exported, so that programs can neither make nor apply one.
@@ -34,14 +36,24 @@ func (s *setting) apply(c *Config) error {
 	return nil
 }
 
+// QuarantineOption is both backends' WithQuarantine.
+func QuarantineOption(place Place, d time.Duration) Setting {
+	return Option("WithQuarantine", place, func(c *Config) error {
+		c.Quarantine = d
+		return CheckDuration(d)
+	})
+}
+
 // Defaults returns the settings of a Locker without options.
 func Defaults() *Config {
 	host, _ := os.Hostname()
 	return &Config{
-		Terms:    Terms{TTL: 10 * time.Second, Watchdog: true, DriftFactor: 0.01, Holder: host + ":" + strconv.Itoa(os.Getpid())},
-		MaxWait:  Forever,
-		Backoff:  Exponential(16*time.Millisecond, 100*time.Millisecond),
-		Capacity: Capacity{Calls: 1 << 20, Attempts: 4096, Locks: 1_000_000, Renewals: 160_000},
+		Terms:       Terms{TTL: 10 * time.Second, Watchdog: true, DriftFactor: quorum.DefaultDriftFactor, Holder: host + ":" + strconv.Itoa(os.Getpid())},
+		Quarantine:  quorum.DefaultQuarantine,
+		ReplicaAcks: vote.AutoAcks,
+		MaxWait:     Forever,
+		Backoff:     Exponential(16*time.Millisecond, 100*time.Millisecond),
+		Capacity:    Capacity{Calls: 1 << 20, Attempts: 4096, Locks: 1_000_000, Renewals: 160_000},
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/event"
+	"github.com/quorlock/quorlock/internal/protocol"
 )
 
 // errDetached is ErrReleased. Its address tells a detached lease from an unlocked one.
@@ -34,25 +35,25 @@ func (l *Lease) Detach() (token string, err error) {
 	k.retire()
 	// Until then, a late grant for this token must not be taken for a stray and released.
 	time.AfterFunc(time.Until(k.until()), k.claim.Forget)
-	return d.encode(k.claim.Key()), nil
+	return d.Encode(k.claim.Key()), nil
 }
 
-func (r *Ref) detach() (Detached, error) {
+func (r *Ref) detach() (protocol.Detached, error) {
 	k, l := r.lock, r.lease
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch {
 	case k.cause != nil:
-		return Detached{}, k.cause
+		return protocol.Detached{}, k.cause
 	case r.child != nil:
-		return Detached{}, errs.Invalidf("a lease with nested leases cannot be detached")
+		return protocol.Detached{}, errs.Invalidf("a lease with nested leases cannot be detached")
 	case !l.unlocked.CompareAndSwap(false, true):
-		return Detached{}, errs.ErrReleased
+		return protocol.Detached{}, errs.ErrReleased
 	}
 	l.cause.CompareAndSwap(nil, &errDetached)
 	r.state = left
 	r.unlink()
 	r.reportEnd(context.Background()).Finish(event.Released, nil)
 	k.end(errDetached)
-	return Detached{Token: k.claim.Value.Token(), TTL: k.ttl, Keep: k.keep, Limit: k.limit}, nil
+	return protocol.Detached{Token: k.claim.Value.Token(), TTL: k.ttl, Keep: k.keep, Limit: k.limit}, nil
 }

@@ -32,6 +32,7 @@ type Lock struct {
 	fault     error     // why the last renewal failed
 	limit     time.Time // the end of MaxHold, or zero
 	keep      time.Time // the end of MinHold, or zero
+	drawn     Drawn     // with the lock, until a lease takes it
 	refs      *Ref      // the first of the outermost Refs
 	inUse     bool      // a lease has opened on it, and not all Refs have left since
 	extended  bool      // Extend has asked for another TTL, so that it does not have the next caller's terms
@@ -51,6 +52,8 @@ type Grant struct {
 	TTL   time.Duration // of the first term
 	// Keep and Limit are the ends of a MinHold and a MaxHold that began in another process, or zero.
 	Keep, Limit time.Time
+	// Fence is what the vote has drawn, if anything.
+	Fence Drawn
 	// Gone, if set, is called when the Lock has ended and its release, if any, has been sent.
 	Gone func()
 }
@@ -61,7 +64,7 @@ func (r *Ref) Hold(name string, g Grant) (*Lock, error) {
 	if _, ok := keeper.locks.Start(); !ok {
 		return nil, errs.ErrClosed
 	}
-	k := &Lock{keeper: keeper, name: name, spec: spec, claim: g.Claim, gone: g.Gone, keep: g.Keep, limit: g.Limit}
+	k := &Lock{keeper: keeper, name: name, spec: spec, claim: g.Claim, gone: g.Gone, keep: g.Keep, limit: g.Limit, drawn: g.Fence}
 	if err := k.start(r, g); err != nil {
 		keeper.locks.Done()
 		return nil, err
@@ -103,12 +106,6 @@ func (k *Lock) FullUntil() time.Time { return k.until().Add(-k.cfg().FullEnough(
 func (k *Lock) cfg() *config.Config { return k.spec.Config }
 
 func (k *Lock) until() time.Time { return k.watch.Until() }
-
-func (k *Lock) timeout() time.Duration {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.cfg().Timeout(k.ttl)
-}
 
 func (k *Lock) err() error {
 	k.mu.Lock()

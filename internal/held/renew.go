@@ -53,20 +53,17 @@ func (k *Lock) renew(ttl time.Duration, done func(renewal)) {
 	k.mu.Lock()
 	ended := k.cause
 	ttl = cmp.Or(ttl, k.ttl)
-	timeout := k.cfg().Timeout(ttl)
+	timeouts := k.cfg().Timeouts(ttl)
 	if !k.limit.IsZero() {
 		ttl = k.cfg().Covering(max(time.Until(k.limit), 0), ttl)
 	}
-	keyLife := ttl
-	if !k.keep.IsZero() {
-		keyLife = max(ttl, time.Until(k.keep))
-	}
+	term := k.keyTerm(ttl)
 	k.mu.Unlock()
 	if ended != nil {
 		done(renewal{lock: k, err: ended})
 		return
 	}
-	k.sendRenewal(ttl, keyLife, timeout, done)
+	k.sendRenewal(term, timeouts, done)
 }
 
 // renewalWon moves the validity on, and makes newTTL the Lock's TTL unless it is 0. A win after the end of the old
@@ -153,9 +150,6 @@ func (r *Ref) allowTTL(ttl time.Duration) error {
 	k := r.lock
 	if err := k.cfg().CheckTTL(ttl); err != nil {
 		return errs.Invalid(err)
-	}
-	if q := k.claim.Quarantine; q > 0 && ttl > q {
-		return errs.Invalidf("a TTL of %v is above the lease's quarantine of %v: see redlock.WithQuarantine", ttl, q)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

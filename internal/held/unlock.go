@@ -181,7 +181,7 @@ func (rel *release) send(waiter context.Context) {
 	_, first := k.end(errs.ErrReleased)
 	ttl, keep := k.ttl, k.keep
 	k.mu.Unlock()
-	rel.round = k.sendRelease(waiter, ttl, keep)
+	rel.round = k.claim.Release(keep, k.cfg().Timeouts(ttl), waiter)
 	if first {
 		k.retire()
 	}

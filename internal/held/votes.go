@@ -7,44 +7,33 @@ import (
 
 	"github.com/quorlock/quorlock/internal/config"
 	"github.com/quorlock/quorlock/internal/errs"
-	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/vote"
 )
 
 // This file has the questions that a Lock puts to the nodes.
 
-// sendRenewal makes the key last keyLife, for a term of ttl.
-func (k *Lock) sendRenewal(ttl, keyLife, timeout time.Duration, done func(renewal)) {
-	k.claim.Renew(keyLife, timeout, func(round *vote.Round) {
-		r := renewal{lock: k, ttl: ttl, sent: round.Sent}
+// sendRenewal asks for term. done is called again if a renewal that has timed out is answered while the Lock is valid.
+func (k *Lock) sendRenewal(term vote.Term, timeouts vote.Timeouts, done func(renewal)) {
+	k.claim.Renew(term, k.until(), timeouts, func(round *vote.Round) {
+		r := renewal{lock: k, ttl: term.TTL, sent: round.Sent}
 		switch round.Result() {
-		case vote.Granted:
-			if k.err() == nil {
-				k.claim.Repair(round, ttl/3+2*timeout)
-			}
-		case vote.Refused:
+		case quorum.Granted:
+		case quorum.Refused:
 			r.err = errs.ErrRemoved
 		default:
-			r.err = Unavailable(round)
+			r.err = round.Unavailable()
 		}
 		done(r)
 	})
 }
 
-// sendRelease gives the key up, as of keep if that is later.
-func (k *Lock) sendRelease(waiter context.Context, ttl time.Duration, keep time.Time) *vote.Round {
-	// A renewal may be on its way, and an earlier term may have been longer.
-	keyLife := max(k.cfg().KeyLife(ttl), time.Until(k.until()))
-	return k.claim.Release(keep, keyLife, k.cfg().Timeout(ttl), waiter != nil && waiter.Done() == nil)
-}
-
 // awaitRelease returns ErrRemoved if the key was gone too early, and ErrUnavailable if too few nodes confirmed.
 func (k *Lock) awaitRelease(round *vote.Round) error {
-	defer round.Recycle()
 	switch round.Wait() {
-	case vote.Unavailable:
-		return Unavailable(round)
-	case vote.Refused:
+	case quorum.Unavailable:
+		return round.Unavailable()
+	case quorum.Refused:
 		// A key that expired on the release's way was not lost while it was in use.
 		if time.Now().Before(k.until()) {
 			return errs.ErrRemoved
@@ -54,25 +43,61 @@ func (k *Lock) awaitRelease(round *vote.Round) error {
 	return nil
 }
 
-// drawFence returns a number that is above every earlier fence of all the locks.
-func (k *Keeper) drawFence(ctx context.Context, locks []*Lock) (int64, error) {
-	number, err := k.raiseCounters(ctx, locks, 0)
-	// Every counter that the next holder may read must reach the number.
-	if err == nil && len(locks)*k.nodes > 1 {
-		_, err = k.raiseCounters(ctx, locks, number)
-	}
-	return number, err
+// Drawn is the first step of a fence on one Lock.
+type Drawn struct {
+	Number  int64 // 0 if there is none
+	Settled bool  // enough counters have reached Number
 }
 
-// raiseCounters runs one step of a fence on all locks at once, and returns the highest counter.
-func (k *Keeper) raiseCounters(ctx context.Context, locks []*Lock, floor int64) (highest int64, err error) {
+// takeDrawn returns the number that came with the lock. It is good for one lease.
+func (k *Lock) takeDrawn() Drawn {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	drawn := k.drawn
+	k.drawn = Drawn{}
+	return drawn
+}
+
+// drawFence returns a number that is above every earlier fence of all the locks.
+func (k *Keeper) drawFence(ctx context.Context, locks []*Lock) (int64, error) {
+	drawn := map[*Lock]Drawn{}
+	var undrawn []*Lock
+	for _, lock := range locks {
+		drawn[lock] = lock.takeDrawn()
+		if drawn[lock].Number == 0 {
+			undrawn = append(undrawn, lock)
+		}
+	}
+	err := k.raiseCounters(ctx, undrawn, 0, func(lock *Lock, r *vote.Round) {
+		number, settled := r.Drawn()
+		drawn[lock] = Drawn{number, settled}
+	})
+	if err != nil {
+		return 0, err
+	}
+	var fence int64
+	for _, d := range drawn {
+		fence = max(fence, d.Number)
+	}
+	// Every counter that the next holder may read must reach the number.
+	var behind []*Lock
+	for _, lock := range locks {
+		if drawn[lock] != (Drawn{Number: fence, Settled: true}) {
+			behind = append(behind, lock)
+		}
+	}
+	return fence, k.raiseCounters(ctx, behind, fence, func(*Lock, *vote.Round) {})
+}
+
+// raiseCounters runs one step of a fence on all locks at once, and calls won with each one's round.
+func (k *Keeper) raiseCounters(ctx context.Context, locks []*Lock, floor int64, won func(*Lock, *vote.Round)) error {
 	rounds := make([]*vote.Round, len(locks))
 	for i, lock := range locks {
-		rounds[i] = lock.claim.Fence(floor, lock.timeout())
+		rounds[i] = lock.sendFence(floor)
 	}
 	for i, lock := range locks {
-		again := func() *vote.Round { return lock.claim.Fence(floor, lock.timeout()) }
-		r, err := Persist(ctx, k.closed, rounds[i], again, errs.ErrRemoved)
+		call := vote.Call{Ctx: ctx, Closed: k.closed, Timeouts: rounds[i].Timeouts}
+		r, err := call.Persist(rounds[i], func() *vote.Round { return lock.sendFence(floor) }, errs.ErrRemoved)
 		if errors.Is(err, errs.ErrLost) {
 			if errors.Is(lock.err(), errs.ErrReleased) {
 				continue // unlocked meanwhile, so no lease needs its number
@@ -80,66 +105,29 @@ func (k *Keeper) raiseCounters(ctx context.Context, locks []*Lock, floor int64) 
 			settle(lock.fail(err)...)
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
-		for _, d := range r.Details(node.Yes) {
-			highest = max(highest, d.Fence)
-		}
+		won(lock, r)
 	}
-	return highest, nil
+	return nil
 }
 
-// Unavailable is the error of a round in which too few nodes could vote.
-func Unavailable(r *vote.Round) *errs.Unavailable {
-	faults, incurable := r.Faults()
-	err := &errs.Unavailable{Final: incurable}
-	for _, f := range faults {
-		err.Faults = append(err.Faults, errs.Fault(f))
-	}
-	return err
+func (k *Lock) sendFence(floor int64) *vote.Round {
+	k.mu.Lock()
+	term := k.keyTerm(k.ttl)
+	k.mu.Unlock()
+	return k.claim.Fence(floor, term, k.cfg().Timeouts(term.TTL))
 }
 
-// Await returns the result of r, unless ctx ends or closed is closed first.
-func Await(ctx context.Context, closed <-chan struct{}, r *vote.Round) (vote.Result, error) {
-	for {
-		if result := r.Result(); result != vote.Undecided {
-			return result, nil
-		}
-		select {
-		case <-r.Changed():
-		case <-ctx.Done():
-			return vote.Undecided, errs.Abandoned(ctx)
-		case <-closed:
-			return vote.Undecided, errs.ErrClosed
-		}
+// keyTerm returns what to ask the nodes for, to get a term of ttl. A node that has lost the key must get it back for all
+// of MinHold, and of an earlier term that was longer. It needs mu.
+func (k *Lock) keyTerm(ttl time.Duration) vote.Term {
+	term := vote.Term{TTL: ttl, KeyLife: ttl}
+	if !k.keep.IsZero() {
+		term.KeyLife = max(ttl, time.Until(k.keep))
 	}
-}
-
-// Persist repeats a round that is safe to repeat while it is Unavailable, for about one node timeout. That rides out a
-// slot's migration or a reconnection. r is its first run, and refused the error for a refusal.
-func Persist(ctx context.Context, closed <-chan struct{}, r *vote.Round, again func() *vote.Round, refused error) (*vote.Round, error) {
-	deadline := r.Sent.Add(r.Timeout)
-	for attempt := 0; ; attempt++ {
-		result, err := Await(ctx, closed, r)
-		switch {
-		case err != nil:
-			return nil, err
-		case result == vote.Granted:
-			return r, nil
-		case result == vote.Refused:
-			return nil, refused
-		}
-		reason, pause := Unavailable(r), config.Exponential(2*time.Millisecond, 50*time.Millisecond)(attempt)
-		if reason.Final || time.Until(deadline) < pause {
-			return nil, reason
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, errs.GaveUp(reason, ctx.Err())
-		case <-closed:
-			return nil, errs.ErrClosed
-		}
-		r = again()
+	if left := time.Until(k.until()); left > ttl-k.cfg().Drift(ttl) {
+		term.KeyLife = max(term.KeyLife, k.cfg().Covering(left, config.MaxDuration))
 	}
+	return term
 }

@@ -1,189 +1,186 @@
 package node
 
 import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"sync"
+	"context"
+	"strconv"
+	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
+
+// A yes depends on replicas having the write. WAIT is only true to the writes of its own connection, so it follows them
+// in each pipeline.
 
 const (
-	// replicaCheck is how often a busy link asks whether its master has replicas.
-	replicaCheck = 400 * time.Millisecond
-	// replicaGrace is how long acknowledgements stay required after a master's last replica has gone: it may have
-	// been promoted, and this client not told yet. A lease with the default TTL outlasts it.
-	replicaGrace = 5 * time.Second
-	// blindProbe is how long a WAIT gives a replica to show itself where INFO is not allowed.
-	blindProbe = 20 * time.Millisecond
+	// briefWait is how long a WAIT gives a replica that does not count yet to show itself.
+	briefWait = 20 * time.Millisecond
+	// replicaSearch is how often a busy link looks for a new replica where INFO is hidden.
+	replicaSearch = time.Second
+	// redialEvery is the life of a connection to a master that has lost replicas. It may have been replaced.
+	redialEvery = time.Second
 )
 
-// errAckNeeded makes an op go again, now that more is known about the replicas.
-var errAckNeeded = errors.New("the write was sent without waiting for a replica")
-
-// acks makes a yes depend on replicas having the write. WAIT is only true to the writes of its own connection, so it
-// ends each batch's pipeline.
-type acks struct {
-	fixed int // Config.Acks
-
-	mu      sync.Mutex // guards the rest, which serves AutoAcks
-	known   bool
-	wanted  bool
-	blind   bool      // INFO is not allowed
-	probing bool      // a probe is in flight
-	history string    // the master's replication id, which a promotion changes
-	reign   int       // counts the changes of history
-	checked time.Time // zero forces a check
-	missing time.Time // since when a wanted replica has been gone
+func waitCommand(need int, patience time.Duration) driver.Command {
+	return driver.Command{"wait", strconv.Itoa(need), protocol.FormatMillis(max(patience, time.Millisecond))}
 }
 
-// ackRequest is what one batch asked.
-type ackRequest struct {
-	need, reign int
-	wait, info  *redis.Cmd
-}
-
-// possible reports whether a yes may need acknowledgement, in which case a grant message is no vote.
-func (a *acks) possible() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.fixed > 0 || a.fixed == AutoAcks && (a.wanted || !a.known)
-}
-
-// request adds its commands to a batch.
-func (a *acks) request(b *batch, timeout time.Duration, vouches bool) (req ackRequest) {
-	if a.fixed == 0 || !vouches {
-		return req
-	}
-	req.need = a.fixed
-	patience := timeout / 2 // the reply must still arrive in time
-	if a.fixed == AutoAcks {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if req.need, req.reign = 0, a.reign; a.wanted {
-			req.need = 1
-		}
-		if a.wanted && !a.missing.IsZero() {
-			// Leases have little time left when the grace ends, so no WAIT goes on beyond it.
-			patience = min(patience, max(replicaGrace-time.Since(a.missing), blindProbe))
-		}
-		switch {
-		case a.known && time.Since(a.checked) < replicaCheck:
-		case !a.blind:
-			req.info = redis.NewCmd(b.ctx, "info", "replication")
-		case !a.known:
-			req.need, patience = 1, min(patience, blindProbe)
-		case !a.wanted && !a.probing && !b.link.node.closed.Load():
-			a.probing, a.checked = true, time.Now()
-			b.link.aside(func() { a.probe(b.link, timeout) })
-		}
-	}
-	if req.need > 0 {
-		req.wait = redis.NewCmd(b.ctx, "wait", req.need, max(patience.Milliseconds(), 1))
-		b.cmds = append(b.cmds, req.wait)
-	}
-	if req.info != nil {
-		b.cmds = append(b.cmds, req.info)
-	}
-	return req
-}
-
-// probe looks for a new replica without INFO. It goes beside the batches, as a WAIT that finds none blocks until the
-// server's next tick, up to 100 ms.
-func (a *acks) probe(l *link, timeout time.Duration) {
-	wait := redis.NewCmd(l.node.ctx, "wait", 1, blindProbe.Milliseconds())
-	l.server.Exec(l.node.ctx, timeout, []redis.Cmder{wait})
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.probing = false
-	if n, _ := wait.Int(); n > 0 {
-		a.saw(true)
-	}
-}
-
-// judge takes back every yes that lacks its acknowledgements.
-func (a *acks) judge(b *batch, req ackRequest) {
-	if a.fixed == 0 {
-		return
-	}
-	got, need := 0, a.fixed
-	var err error
-	if req.wait != nil {
-		got, err = req.wait.Int()
-	}
-	if a.fixed == AutoAcks {
-		served := slices.ContainsFunc(b.results, func(r result) bool { return r.Verdict != Pending })
-		need = a.learn(req, got, served && b.fault == nil)
-	}
+// checkAcks says why the reply to a WAIT is not enough, if it is not.
+func checkAcks(reply driver.Reply, need int) error {
 	switch {
-	case got >= need:
-		return
-	case b.fault != nil:
-		err = b.fault
-	case req.wait == nil:
-		err = errAckNeeded
-	case err != nil:
-		err = fmt.Errorf("%w: %w", errAckCheck, err)
-	default:
-		err = fmt.Errorf("%w: %d of %d", errNoAck, got, need)
+	case need == 0:
+		return nil
+	case reply.Err() != nil:
+		return errCannotWait(reply.Err())
+	case int(reply.Int) < need:
+		return errTooFewAcks(int(reply.Int), need)
 	}
+	return nil
+}
+
+// acksNeeded returns how many replicas must have a key that is set for ttl.
+func (l *link) acksNeeded(v *view, ttl time.Duration) int {
+	if cfg := &l.node.cfg; cfg.Acks == AutoAcks {
+		return cfg.Guard.AcksNeeded(v.replicas().marker, ttl)
+	}
+	return l.node.cfg.Acks
+}
+
+// markerAcks returns how many replicas must have a new marker: all. One that lacked it would pass for a new server.
+func (s *survey) markerAcks(m protocol.Marker) int {
+	if s.cfg.Acks == AutoAcks {
+		return m.Replicas
+	}
+	return s.cfg.Acks
+}
+
+func (s *survey) markerNeedsAcks(m protocol.Marker) bool {
+	return !m.Acked && s.markerAcks(m) > 0 && s.next.layout != sharded
+}
+
+// waitPatience is how long the batch's WAIT may block. Its reply must still arrive in time.
+func (b *batch) waitPatience() time.Duration {
+	var timeout time.Duration
 	for i := range b.results {
-		if r := &b.results[i]; r.Verdict == Yes && r.err == nil && r.op.Kind.vouches() {
-			r.err = err
-		}
+		timeout = max(timeout, b.results[i].op.Timeouts.Usual)
+	}
+	return timeout / 2
+}
+
+// appendWait adds a WAIT to the batch if any of its votes needs one.
+func (b *batch) appendWait() {
+	need, patience := 0, b.waitPatience()
+	for i := range b.results {
+		need = max(need, b.results[i].acks)
+	}
+	switch s := b.view.replicas(); {
+	case b.node.cfg.Acks != AutoAcks || b.view.layout == sharded:
+	case s.marker.Fell != 0:
+		// Leases have little time left when the grace ends, so no WAIT goes on beyond it.
+		left := quorum.GraceLeft(s.marker, s.now) - b.began.Sub(s.read)
+		patience = min(patience, max(left, briefWait))
+		b.link.redial(b.began.Add(-redialEvery))
+	case need == 0 && b.view.source == infoHidden:
+		b.link.searchReplica(b.view, b.began)
+	}
+	if need > 0 {
+		b.wait = b.add(waitCommand(need, patience))
 	}
 }
 
-// learn updates what is known of the replicas from one batch, and returns the acknowledgements that it needs.
-func (a *acks) learn(req ackRequest, got int, served bool) int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	switch {
-	case req.reign != a.reign && req.need > 0:
-		// It may have run on the old master, which a new one without replicas must not excuse.
-		return req.need
-	case !served:
-		a.checked = time.Time{} // the next answer may come from a new master
-	case req.reign != a.reign: // what it saw is out of date
-	case req.info != nil:
-		a.readInfo(req.info)
-	case req.wait != nil && (a.blind || got > 0):
-		a.saw(got > 0)
-	}
-	if req.wait != nil && got == 0 && a.wanted {
-		a.checked = time.Time{}
-	}
-	if a.wanted || !a.known {
-		return 1
-	}
-	return 0
-}
-
-func (a *acks) readInfo(cmd *redis.Cmd) {
-	info, err := cmd.Text()
-	if err != nil {
-		a.blind = !passing(err)
+// judgeAcks takes back every yes that lacks its acknowledgements.
+func (b *batch) judgeAcks() {
+	if b.wait == none {
 		return
 	}
-	_, history, _ := strings.Cut(info, "master_replid:")
-	if history, _, _ = strings.Cut(history, "\n"); history != a.history {
-		a.history, a.reign, a.wanted = history, a.reign+1, false
+	reply := b.replies[b.wait]
+	for i := range b.results {
+		if r := &b.results[i]; r.Verdict == quorum.Yes && r.err == nil {
+			r.err = checkAcks(reply, r.acks)
+		}
 	}
-	a.saw(strings.Contains(info, "state=online"))
+	if b.view.source == infoHidden && b.node.cfg.Acks == AutoAcks && (reply.Int == 0) != (b.view.shards[0].info.Replicas == 0) {
+		b.link.guard.contradict(b.view)
+	}
 }
 
-func (a *acks) saw(replica bool) {
-	now := time.Now()
-	a.known, a.checked = true, now
+// replicaHints is how a link finds replicas that INFO does not count.
+type replicaHints struct {
+	greeted  atomic.Int64 // the silent replicas that have been asked to acknowledge
+	searched atomic.Int64 // when it last looked for a hidden one, in Unix milliseconds
+}
+
+// findReplicas completes the sighting's count of replicas. It returns errChanged if the server must be read again.
+func (s *survey) findReplicas(key protocol.MarkerKey, peek protocol.Peek, sighting *quorum.Sighting) error {
+	hints, info := &s.link.replicas, &sighting.Info
 	switch {
-	case replica:
-		a.wanted, a.missing = true, time.Time{}
-	case a.missing.IsZero():
-		a.missing = now
-	case now.Sub(a.missing) >= replicaGrace:
-		a.wanted = false
+	case s.cfg.Acks != AutoAcks || s.next.layout == sharded:
+	case s.next.source == infoHidden:
+		// A master that refuses WAIT too may have any number, so that is an error.
+		acks, err := s.askReplicas(key, peek, 1)
+		info.Replicas = min(acks, 1)
+		hints.searched.Store(time.Now().UnixMilli())
+		return err
+	case int64(info.Silent) > hints.greeted.Load():
+		// A new replica counts once it has acknowledged something, which it does at once unless it is loading.
+		if _, err := s.askReplicas(key, peek, info.Replicas+info.Silent); err != nil {
+			return err
+		}
+		hints.greeted.Store(int64(info.Silent))
+		return errChanged
+	default:
+		hints.greeted.Store(int64(info.Silent))
 	}
+	return nil
+}
+
+// askReplicas waits briefly for so many replicas, and returns how many have answered.
+func (s *survey) askReplicas(key protocol.MarkerKey, peek protocol.Peek, want int) (int, error) {
+	commands := []driver.Command{waitCommand(want, briefWait)}
+	if marker, err := protocol.ParseMarker(peek.Marker); err == nil {
+		// Without a write on its connection, WAIT counts even a replica that is frozen.
+		commands = []driver.Command{key.Replace(peek.Marker, marker), commands[0]}
+	}
+	replies, err := s.ask(commands...)
+	if err != nil {
+		return 0, err
+	}
+	acks := replies[len(replies)-1]
+	if acks.Err() != nil {
+		return 0, errCannotWait(acks.Err())
+	}
+	return int(acks.Int), nil
+}
+
+// searchReplica looks for a new replica now and then. It uses a connection of its own, as a WAIT that finds none blocks
+// until the server's next tick, up to 100 ms.
+func (l *link) searchReplica(v *view, now time.Time) {
+	last := l.replicas.searched.Load()
+	if now.UnixMilli()-last < replicaSearch.Milliseconds() || !l.replicas.searched.CompareAndSwap(last, now.UnixMilli()) {
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(l.node.ctx, replicaSearch)
+		defer cancel()
+		if reply, err := askOnce(ctx, l.server, waitCommand(1, briefWait)); err == nil && reply.Int > 0 {
+			l.guard.contradict(v)
+		}
+	}()
+}
+
+// askOnce sends one command on a new connection.
+func askOnce(ctx context.Context, server driver.Node, command driver.Command) (driver.Reply, error) {
+	wire, err := server.Dial(ctx)
+	if err != nil {
+		return driver.Reply{}, err
+	}
+	defer wire.Close()
+	defer context.AfterFunc(ctx, wire.Close)()
+	replies := make([]driver.Reply, 1)
+	if err := wire.Do([]driver.Command{command}, replies); err != nil {
+		return driver.Reply{}, err
+	}
+	return replies[0], replies[0].Err()
 }

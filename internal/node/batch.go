@@ -1,133 +1,161 @@
 package node
 
 import (
-	"context"
+	"cmp"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
-// batch is one pipeline: plain SETs, then one script for all the rest, so that the marker is read after the writes and
-// on their connection. A worker reuses its batch.
-type batch struct {
-	link   *link
-	ops    []*Op
-	behind opList // ops on keys of this batch; guarded by link.mu
-	leads  bool   // smaller batches wait for it, until the next sweep; guarded by link.mu
-	ctx    context.Context
-	cancel context.CancelFunc
-	wake   chan bool
-	parked time.Time
+// none is the index of a command or step that was not sent.
+const none = -1
 
-	results []result // one for each op
-	cmds    []redis.Cmder
-	shared  scriptCall
-	own     []*scriptCall // for ops that cannot share a script
-	probe   bool          // the link was failing when it left
-	sent    bool
-	fault   error // why the server did not answer
+// batch is one pipeline: plain SETs, then scripts, then WAIT, then the check. A connection reuses its batch, and only
+// whoever makes the round trip touches it.
+type batch struct {
+	conn *conn
+	link *link
+	node *Node
+	last fullCheck
+	took time.Duration // the connection's last round trip
+
+	results  []result // one for each op
+	began    time.Time
+	replied  time.Time
+	answered bool // the server replied to the pipeline
+	failing  bool // the link was failing when it left
+	view     *view
+	state    *quorum.NodeState
+
+	words    []string // of the commands
+	commands []driver.Command
+	replies  []driver.Reply
+	calls    []scriptCall // the first is the one that names share
+	wait     int          // index of the WAIT
+	check    int          // index of the check's first command
+	light    bool
+}
+
+// scriptCall is one run of the script in a batch.
+type scriptCall struct {
+	protocol.Call
+	asking  bool
+	command int
 }
 
 // result is what became of one op.
 type result struct {
 	Answer
-	op        *Op
-	err       error
-	set       *redis.Cmd // if it went as a plain SET
-	entered   bool       // its seat counts a write
+	op  *Op
+	err error
+
+	command int // its own plain SET or raw command
+	call    int // its script
+	// Its places in the script. It is a plain release, or a step with maybe a reclaim before it and a fence behind it.
+	release, reclaim, step, fence int
+
+	acks      int // that its yes needs
+	plainSet  bool
+	written   bool // its trace counts a write
+	doubtful  bool // a write of its owner could still arrive when it left
 	contended bool
-	heard     hearing
-	redo      bool // it goes into the next batch instead of being answered
-	forward   func() *link
-	late      bool // the sweep has answered it
+	redo      bool  // it goes into the next batch instead of being answered
+	forward   *link // it goes to another master instead
+	timedOut  bool  // it has been answered already
+}
+
+func (b *batch) start(ops []*Op, now time.Time) {
+	for _, op := range ops {
+		b.results = append(b.results, result{op: op, command: none, call: none, release: none, reclaim: none, step: none, fence: none})
+	}
+	b.began = now
+	b.answered = false
+	b.failing = b.link.failing.Load()
+	b.wait, b.check = none, none
 }
 
 // send makes the round trip and fills in the results.
 func (b *batch) send() {
-	b.sent, b.fault, b.probe = false, nil, b.link.failing.Load()
-	for _, op := range b.ops {
-		b.results = append(b.results, result{op: op})
-	}
-	if c := b.link.node.cluster; c != nil && b.link == b.link.node.link {
-		c.discover(b)
-	} else if timeout, vouches := b.encode(); len(b.cmds) > 0 {
-		wait := b.link.acks.request(b, timeout, vouches)
-		b.link.server.Exec(b.ctx, timeout, b.cmds)
-		b.sent = true
-		b.decode()
-		b.link.acks.judge(b, wait)
-		b.link.setFault(b.fault)
+	b.prepare()
+	b.encode()
+	if len(b.commands) > 0 {
+		b.replies = append(b.replies, make([]driver.Reply, len(b.commands))...)
+		err := b.conn.do(b.commands, b.replies)
+		b.replied = time.Now()
+		b.took = b.replied.Sub(b.began)
+		b.answered = err == nil
+		b.decode(err)
 	}
 	for i := range b.results {
 		b.conclude(&b.results[i])
 	}
 }
 
-// encode builds the commands. It returns the longest timeout, and whether any op vouches for a lease.
-func (b *batch) encode() (timeout time.Duration, vouches bool) {
-	n := b.link.node
+// prepare finds the view to send the batch by. Only votes need a fresh one, so that a server that cannot be surveyed
+// still takes releases.
+func (b *batch) prepare() {
+	needed := noView
 	for i := range b.results {
-		r := &b.results[i]
-		op := r.op
-		plain := op.Kind == Acquire && op.Plain && !op.Shared && !op.scripted && !op.alone && !n.hot.has(op.hash)
-		if !b.admit(r, plain) {
-			continue
-		}
-		timeout, vouches = max(timeout, n.patience(op)), vouches || op.Kind.vouches()
-		switch {
-		case plain:
-			r.set = redis.NewCmd(b.ctx, "set", op.Key, string(op.Value), "nx", "px", millis(op.TTL))
-			b.cmds = append(b.cmds, r.set)
-			b.shared.marker = true
-		case op.alone || n.Cluster:
-			call := &scriptCall{}
-			call.add(r)
-			b.own = append(b.own, call)
-		default:
-			b.shared.add(r)
-		}
+		needed = max(needed, b.results[i].op.viewNeeded())
 	}
-	// An op is alone only when it is redone, which puts it ahead of the others on its key.
-	for _, call := range b.own {
-		if len(call.others) > 0 && call.others[0].op.asking {
-			b.cmds = append(b.cmds, redis.NewCmd(b.ctx, "asking"))
-		}
-		b.cmds = append(b.cmds, call.build(b.ctx, n))
+	b.view, b.state = b.link.guard.view.Load(), nil
+	if b.link.guard.has(b.view) < needed {
+		b.resurvey(needed)
 	}
-	if b.shared.len() > 0 || b.shared.marker && n.markerKey != "" {
-		b.cmds = append(b.cmds, b.shared.build(b.ctx, n))
+	if needed == viewForVotes && b.view != nil && b.view.shards != nil {
+		b.state = b.link.guard.stateOf(b.view, b.began)
 	}
-	return timeout, vouches
 }
 
-// patience is how long a reply to op is read for. After Close it ends with the op, so that no worker stays behind.
-func (n *Node) patience(op *Op) time.Duration {
-	if n.closed.Load() {
-		return max(time.Until(op.deadline()), time.Millisecond)
+// resurvey replaces the batch's view. If that fails, so do the ops that cannot do with the old one.
+func (b *batch) resurvey(needed viewKind) {
+	surveyed, err := b.conn.survey(needed)
+	if err == nil {
+		b.view = surveyed
 	}
-	return op.Timeout
-}
-
-// admit reports whether r's op is still worth sending, and answers it if not.
-func (b *batch) admit(r *result, plain bool) bool {
-	op := r.op
-	switch {
-	case op.needless() && b.probe:
-		r.err = errSkipped
-	case op.Kind == Release && op.Seat != nil && !op.Seat.written():
-		r.Verdict = No
-	case !op.Kind.claims():
-		return true
-	case plain || op.Waiter == nil:
-		r.entered = op.Seat.enter(0)
-	default:
-		// Registered before it is sent: a grant for an unknown owner is released as a stray.
-		if r.entered = op.Seat.enter(seatQueued); r.entered {
-			b.link.node.inbox.add(op)
+	b.began = time.Now()
+	b.link.mu.Lock()
+	defer b.link.mu.Unlock()
+	for i := range b.results {
+		switch r := &b.results[i]; {
+		case r.op.timedOut:
+			r.err = errSkipped // later ops on its key may have gone by now
+		case b.conn.aborted != nil:
+			r.err = cmp.Or(err, b.conn.aborted)
+		case r.op.viewNeeded() == viewForVotes || r.op.viewNeeded() == viewForReads && b.view == nil:
+			r.err = err
 		}
 	}
-	if !r.entered && r.Verdict == Pending {
-		r.err = errSkipped
+}
+
+// add appends a command, and returns its index.
+func (b *batch) add(command driver.Command) int {
+	b.commands = append(b.commands, command)
+	return len(b.commands) - 1
+}
+
+func (b *batch) addWords(words ...string) int {
+	from := len(b.words)
+	b.words = append(b.words, words...)
+	return b.add(b.words[from:])
+}
+
+// reset empties the batch, and keeps its memory.
+func (b *batch) reset() {
+	for i := range b.calls {
+		c := &b.calls[i]
+		*c = scriptCall{Call: protocol.Call{Releases: emptied(c.Releases), Steps: emptied(c.Steps)}}
 	}
-	return r.entered
+	b.calls = b.calls[:0]
+	b.results = emptied(b.results)
+	b.words = emptied(b.words)
+	b.commands = emptied(b.commands)
+	b.replies = emptied(b.replies)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
 }

@@ -6,193 +6,180 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
 )
 
 // cluster gives each master a link of its own, so that a frozen one stalls no other and WAIT follows the writes on
-// their connection. That leaves redirections to be followed here.
+// their connection. That leaves the slot map and redirections to be handled here.
 type cluster struct {
 	node   *Node
-	client *redis.ClusterClient
-	ready  atomic.Bool // the client has a slot map, so that finding a master does no I/O
+	driver driver.Cluster
+	slots  atomic.Pointer[slotMap] // nil until it is first loaded
+	fixed  atomic.Bool             // the map comes from the client
 
-	mu      sync.RWMutex
-	masters map[*redis.Client]*link
-	guests  map[string]*redis.Client // our own clients, for redirections to servers that the slot map lacks
+	mu      sync.Mutex
+	links   map[string]*link           // by address
+	markers map[string]protocol.Marker // the last seen, by key: a replica that takes over has its master's
+	waiting []*Op                      // for the first slot map
+	loading bool
+	again   bool // the map is to be loaded once more
 }
 
-func newCluster(client *redis.ClusterClient, cfg Config) (*Node, error) {
-	addrs := client.Options().Addrs
-	if err := checkAddrs(addrs...); err != nil {
-		return nil, err
-	}
-	if cfg.OnMarker != nil {
-		return nil, errors.New("a ClusterClient is not an independent master: use the single backend")
-	}
-	n := Over(&clientTransport{client: client, addr: strings.Join(addrs, ",")}, cfg)
-	if n.Cluster = true; !n.colocates() {
-		return nil, errors.New("on a cluster, a { in the prefix must start a whole hash tag")
-	}
-	n.cluster = &cluster{node: n, client: client, masters: map[*redis.Client]*link{}, guests: map[string]*redis.Client{}}
-	return n, nil
+// slotMap is the masters' ranges, in order.
+type slotMap []ownedRange
+
+type ownedRange struct {
+	driver.SlotRange
+	link *link
 }
 
-func (c *cluster) route(key string) *link {
-	if c.ready.Load() {
-		if master, err := c.client.MasterForKey(context.Background(), key); err == nil {
-			if l := c.linkTo(master); !l.failing.Load() {
-				return l
-			}
-		}
-	}
-	return c.node.link
-}
-
-// discover passes each op of b to its master. It runs on a worker, as the first look-up loads the slot map.
-func (c *cluster) discover(b *batch) {
-	var err error
-	for i := range b.results {
-		r := &b.results[i]
-		var next *link
-		if err == nil || c.ready.Load() { // one failed load of the map is enough for a batch
-			next, err = c.find(b.ctx, r.op.Key)
-		}
-		if r.err = err; err == nil {
-			r.Answer, r.forward = b.link.unknown(errSkipped), func() *link { return next }
-		}
-	}
-	b.link.setFault(err)
-}
-
-// find returns the link to key's master or, if that is out of order, to one that knows who has the slot now.
-func (c *cluster) find(ctx context.Context, key string) (l *link, err error) {
-	master, err := c.client.MasterForKey(ctx, key)
-	if err == nil {
-		c.ready.Store(true)
-		if l = c.linkTo(master); !l.failing.Load() {
-			return l, nil
-		}
-	}
-	if other := c.bystander(l); other != nil {
-		return other, nil
-	}
-	return l, err
-}
-
-// bystander returns a working master other than l's, or nil. Its MOVED tells of a failover at once, whereas the client's
-// own search can hang on a frozen server for its whole read timeout.
-func (c *cluster) bystander(l *link) *link {
-	// The servers of a hand-made slot map do not redirect: they would grant a lock that is not theirs.
-	if !c.ready.Load() || c.client.Options().ClusterSlots != nil {
-		return nil
-	}
-	for slot := 0; slot < slots; slot += slots / 64 {
-		if master, err := c.client.MasterForKey(context.Background(), slotTags()[slot]); err == nil {
-			if other := c.linkTo(master); other != l && !other.failing.Load() {
-				return other
-			}
-		}
+func (m slotMap) owner(slot int) *link {
+	i, _ := slices.BinarySearchFunc(m, slot, func(r ownedRange, slot int) int { return r.Last - slot })
+	if i < len(m) && m[i].First <= slot {
+		return m[i].link
 	}
 	return nil
 }
 
-func (c *cluster) linkTo(master *redis.Client) *link {
-	c.mu.RLock()
-	l := c.masters[master]
-	c.mu.RUnlock()
-	if l != nil {
-		return l
+var errNoMaster = errors.New("CLUSTERDOWN no master has the slot")
+
+func newCluster(n *Node, d driver.Cluster) *cluster {
+	return &cluster{node: n, driver: d, links: map[string]*link{}, markers: map[string]protocol.Marker{}}
+}
+
+func (c *cluster) submit(op *Op, caller Caller) {
+	slots := c.slots.Load()
+	if slots == nil {
+		c.awaitMap(op)
+		return
 	}
+	l := slots.owner(protocol.Slot(op.Key))
+	if l == nil || l.failing.Load() {
+		c.refresh()
+	}
+	if l == nil {
+		c.node.fail(c.node.addr, errNoMaster, op)
+		return
+	}
+	l.submit(op, caller)
+}
+
+func (c *cluster) linkTo(addr string) *link {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.masters[master] == nil {
-		c.masters[master] = newLink(c.node, &clientTransport{client: master, addr: master.Options().Addr})
+	if c.links[addr] == nil {
+		c.links[addr] = newLink(c.node, c.driver.Server(addr), addr)
 	}
-	return c.masters[master]
+	return c.links[addr]
+}
+
+func (c *cluster) allLinks() []*link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.links))
+}
+
+// masters returns each master of a slot map that is loaded afresh.
+func (c *cluster) masters(ctx context.Context, timeout time.Duration) ([]*Server, error) {
+	slots, err := c.load(ctx, timeout)
+	if err != nil {
+		return nil, Presentable(err)
+	}
+	var servers []*Server
+	served := 0
+	for _, r := range slots {
+		served += r.Last - r.First + 1
+		if !slices.ContainsFunc(servers, func(s *Server) bool { return s.link == r.link }) {
+			servers = append(servers, &Server{link: r.link, Key: c.node.keys.MarkerIn(r.First)})
+		}
+	}
+	if served < protocol.Slots {
+		err = errors.New(strconv.Itoa(protocol.Slots-served) + " slots are without a master")
+	}
+	return servers, err
+}
+
+// markerKeys returns where l's master can keep its marker: in its lowest slot, or in the next while that one moves.
+func (c *cluster) markerKeys(l *link) (keys []string) {
+	for _, r := range *c.slots.Load() {
+		for slot := r.First; r.link == l && slot <= r.Last && len(keys) < 3; slot++ {
+			if key := c.node.keys.MarkerIn(slot); protocol.Slot(key) == slot || len(keys) == 0 {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+func (c *cluster) knownMarker(key string) *protocol.Marker {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m, ok := c.markers[key]; ok && key != "" {
+		return &m
+	}
+	return nil
+}
+
+func (c *cluster) rememberMarker(key string, m protocol.Marker) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.markers[key] = m
 }
 
 // redirect returns where op should go after err, or nil.
-func (c *cluster) redirect(from *link, op *Op, err error) func() *link {
+func (c *cluster) redirect(from *link, op *Op, err error) *link {
 	op.asking = false
-	if from == c.node.link {
-		return nil
-	}
-	master := from.server.(*clientTransport).client.(*redis.Client)
-	if errors.Is(err, redis.ErrClosed) {
-		// The client has dropped a server that left the cluster.
-		c.mu.Lock()
-		delete(c.masters, master)
-		c.mu.Unlock()
-		return func() *link { return c.route(op.Key) }
-	}
-	addr, ask := redis.IsAskError(err)
-	if ask && !op.alone {
+	code, rest := refusalCode(err)
+	_, addr, _ := strings.Cut(rest, " ")
+	switch {
+	case op.Server != nil:
+	case code == "ASK" && !op.bare:
 		// Redis 6.2 says ASK if only the queue is missing. The lock key may still be here, and look free over there.
-		op.alone, op.scripted = true, true
-		return func() *link { return from }
-	}
-	if op.asking = ask; !ask {
-		// Commands sent through a master's own client never make go-redis look for a new one.
-		c.client.ReloadState(context.Background())
-		addr, _ = redis.IsMovedError(err)
-	}
-	if addr != "" {
+		op.bare, op.scripted = true, true
+		return from
+	case code == "ASK":
+		op.asking = true
+		return c.linkTo(onHostOf(from.addr, addr))
+	case code == "MOVED":
+		c.refresh()
 		op.scripted = true
-		return func() *link { return c.linkAt(addr, master) }
+		return c.linkTo(onHostOf(from.addr, addr))
+	case demoted(err) || refusedWith(err, "non local key"):
+		// A script gets no redirection: on a demoted master, or in a migrating slot, where a key that it has just deleted
+		// belongs to the next master. Another master knows where the slot is now.
+		from.redial(time.Now().Add(1))
+		op.repeated = true
+		return c.bystander(from)
+	case code == "CLUSTERDOWN":
+		c.refresh()
 	}
-	// A script gets no redirection: on a demoted master, which runs those of a ReadOnly client, or in a migrating slot,
-	// where a key that it has just deleted belongs to the next master.
-	if misplaced(err) {
-		if other := c.bystander(from); other != nil {
-			op.repeated = true
-			return func() *link { return other }
+	return nil
+}
+
+// bystander returns a working master other than l's, or nil.
+func (c *cluster) bystander(l *link) *link {
+	for _, r := range *c.slots.Load() {
+		// The servers of a hand-made slot map do not redirect: they would grant a lock that is not theirs.
+		if r.link != l && !r.link.failing.Load() && !c.fixed.Load() {
+			return r.link
 		}
 	}
 	return nil
 }
 
-// linkAt returns a link to addr, with the settings of like if it needs a new client.
-func (c *cluster) linkAt(addr string, like *redis.Client) *link {
-	o := like.Options()
-	if strings.LastIndexByte(addr, ':') == 0 {
-		// A server that does not know its endpoint means the host on which it was reached.
-		host, _, _ := net.SplitHostPort(o.Addr)
-		addr = net.JoinHostPort(host, addr[1:])
+// onHostOf completes an address without a host, by which a server means the host on which it was reached.
+func onHostOf(reached, addr string) string {
+	at := strings.LastIndexByte(addr, ':')
+	host := strings.Trim(addr[:max(at, 0)], "[]")
+	if host == "" || host == "?" {
+		host, _, _ = net.SplitHostPort(reached)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for master, l := range c.masters {
-		if master.Options().Addr == addr {
-			return l
-		}
-	}
-	guest := c.client.Options().NewClient(&redis.Options{
-		ClientName: o.ClientName, DisableIdentity: o.DisableIdentity,
-		Addr: addr, Dialer: o.Dialer, OnConnect: o.OnConnect, TLSConfig: o.TLSConfig, Protocol: o.Protocol,
-		Username: o.Username, Password: o.Password, CredentialsProvider: o.CredentialsProvider,
-		CredentialsProviderContext: o.CredentialsProviderContext, StreamingCredentialsProvider: o.StreamingCredentialsProvider,
-	})
-	l := newLink(c.node, &clientTransport{client: guest, addr: addr})
-	c.guests[addr], c.masters[guest] = guest, l
-	return l
-}
-
-func (c *cluster) all() []*link {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Values(c.masters))
-}
-
-func (c *cluster) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, guest := range c.guests {
-		delete(c.masters, guest)
-		_ = guest.Close()
-	}
-	clear(c.guests)
+	return net.JoinHostPort(host, addr[at+1:])
 }

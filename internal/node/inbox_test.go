@@ -5,35 +5,30 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
 )
 
-type closedServer struct{ Transport }
+type closedServer struct{ driver.Node }
 
-func (closedServer) Addr() string { return "closed" }
+func (closedServer) Dial(context.Context) (driver.Conn, error) { return nil, driver.ErrClosed }
 
-func (closedServer) Exec(_ context.Context, _ time.Duration, cmds []redis.Cmder) {
-	for _, cmd := range cmds {
-		cmd.SetErr(redis.ErrClosed)
-	}
-}
-
-type deafWaiter struct{}
-
-func (deafWaiter) Granted(int, Value, *Marker) {}
-func (deafWaiter) Wake()                       {}
+type deafWaiter struct{ Listener }
 
 // A grant for an unknown owner is released as a stray. If that went first, the owner's own release would find no key and
 // report a loss.
 func TestAnOwnerStaysKnownUntilItsReleaseIsQueued(t *testing.T) {
-	n := Over(closedServer{}, Config{})
+	n, err := New(closedServer{}, "closed", Config{})
+	require.NoError(t, err)
 	defer n.Close(time.Now().Add(time.Minute))
-	op := &Op{Seat: &Seat{}, Request: &Request{
-		Kind: Release, Key: "job", Value: NewValue(time.Now(), ""), Waiter: deafWaiter{}, Sent: time.Now(), Timeout: time.Minute,
+	op := &Op{Trace: &Trace{}, Request: &Request{
+		Kind: Release, Key: "job", Value: protocol.NewValue(time.Now(), 1, ""), Waiter: deafWaiter{},
+		Sent: time.Now(), Timeouts: Timeouts{Usual: time.Minute},
 	}}
-	op.Seat.enter(seatQueued)
+	op.Trace.beginWrite(traceQueued)
 	n.inbox.add(op)
 	forgotten := func() bool {
 		n.inbox.mu.Lock()
@@ -42,8 +37,8 @@ func TestAnOwnerStaysKnownUntilItsReleaseIsQueued(t *testing.T) {
 	}
 
 	n.link.mu.Lock()
-	go n.Submit(op, false)
-	require.Eventually(t, func() bool { return op.Seat.is(seatLeft) }, time.Minute, time.Millisecond)
+	go n.Submit(op, nil)
+	require.Eventually(t, func() bool { return op.Trace.is(traceEnded) }, time.Minute, time.Millisecond)
 	assert.Never(t, forgotten, 50*time.Millisecond, time.Millisecond)
 	n.link.mu.Unlock()
 	assert.Eventually(t, forgotten, time.Minute, time.Millisecond)

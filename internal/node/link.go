@@ -1,203 +1,228 @@
 package node
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/quorlock/quorlock/driver"
 )
 
 const (
-	maxBatch   = 512     // ops; a script's MGET must fit on Lua's stack
-	busyBatch  = 8       // ops; below this, callers are few and their latency counts more than the cost of a batch
-	ampleBatch = 64      // ops; gathering more gains less than it loses in overlap with the server
-	maxFlights = 10      // batches in flight: the size of go-redis's pipeline pool
-	fewFlights = 2       // the same for a failing server, or a near one, where larger batches gain more than overlap
-	maxBacklog = 1 << 18 // ops waiting to be sent
+	maxBatch   = 512 // ops; a script's MGET must fit on Lua's stack
+	maxFlights = 10  // batches in flight, apart from one of renewals
+	fewFlights = 2   // the same for a failing server, or a near one, where larger batches gain more than overlap
 
 	near = 500 * time.Microsecond // a round trip
 
-	// A link that has heard nothing for stallAfter sheds moot ops whenever shedAbove more have piled up.
+	// A link that has heard nothing for stallAfter, or is farBehind, sheds obsolete ops whenever shedAbove more have piled up.
 	stallAfter = 50 * time.Millisecond
+	farBehind  = 1 << 14
 	shedAbove  = 1024
 )
 
-// link sends one server's ops in batches. An idle link sends at once: ops gather while others are in flight.
+// link sends one server's ops in batches, on a few connections of its own. An idle link sends at once: ops gather while
+// others are in flight.
 type link struct {
-	node    *Node
-	server  Transport
-	acks    acks
-	failing atomic.Bool
+	node      *Node
+	server    driver.Node
+	addr      string
+	guard     guard
+	failing   atomic.Bool
+	crossSlot atomic.Bool  // it has answered CROSSSLOT
+	tested    atomic.Value // the run id for which the survey has tested whether the link is direct
+	replicas  replicaHints
 
-	mu      sync.Mutex
-	queue   opList
-	urgent  opList         // renewals go first; they compare and never shorten, so they need no order
-	busy    map[uint64]*Op // the first op of each key in flight, by hash; later ones wait behind its batch
-	flights []*batch
-	workers int
-	awake   int      // workers on their way to take a batch
-	idle    []*batch // each stands for a parked worker, the latest last
-	spare   *batch   // for a caller that makes its own round trip
-	lone    bool     // the last batch was a single op, and no other was in flight; it was answered, by a near server
-	near    bool
-	heard   time.Time
-	shedAt  int
-	timer   *time.Timer
-	armed   time.Time
-	drained chan struct{} // closed when nothing is left to do, for Close
+	mu       sync.Mutex
+	renewals opList         // they go first
+	others   opList         //
+	busy     map[uint64]*Op // the first op of each key in flight, by hash; later ones wait behind its flight
+	conns    []*conn        // all, whatever they are doing
+	idle     []*conn        // the latest last
+	flights  int            // those that are not late
+	awake    int            // workers on their way to take a batch
+	dialing  *conn          // the dial that is not late, or nil
+	dialWait time.Duration  // from a failed dial to the next
+	nextDial time.Time
+	retired  time.Time     // connections from before this are not used again
+	heard    time.Time     // when the server last answered
+	took     time.Duration // how long that answer took
+	near     bool
+	lone     bool // the last batch was a single op, and no other was in flight; it was answered, by a near server
+	shedAt   int
+	timer    *time.Timer
+	armed    time.Time
+	drained  chan struct{} // closed when no connection is left, for Close
 }
 
-func newLink(n *Node, server Transport) *link {
-	l := &link{node: n, server: server, busy: map[uint64]*Op{}, shedAt: shedAbove}
-	l.acks.fixed = n.cfg.Acks
+func newLink(n *Node, server driver.Node, addr string) *link {
+	l := &link{node: n, server: server, addr: addr, busy: map[uint64]*Op{}, shedAt: shedAbove}
+	l.guard.link = l
 	return l
 }
 
-func (l *link) submit(op *Op, inline bool) {
-	l.mu.Lock()
-	if l.queue.len >= maxBacklog {
-		l.mu.Unlock()
-		l.fail(errBacklog, op)
-		return
-	}
-	l.arm(op.deadline())
+func (l *link) lane(op *Op) *opList {
 	if op.Kind == Renew {
-		l.urgent.push(op)
-	} else {
-		l.queue.push(op)
+		return &l.renewals
 	}
-	if inline && l.lone && len(l.flights) == 0 && l.awake == 0 && bounded(l.server) {
-		l.runInline()
+	return &l.others
+}
+
+func (l *link) backlog() int { return l.renewals.len + l.others.len }
+
+func (l *link) submit(op *Op, caller Caller) {
+	l.mu.Lock()
+	l.lane(op).push(op)
+	l.arm(op.Sent.Add(op.Timeouts.Usual))
+	if caller != nil && l.lone && l.backlog() == 1 && l.flights == 0 && l.awake == 0 && len(l.idle) > 0 {
+		l.flyAsCaller(caller, op.Sent)
+		l.mu.Unlock()
 		return
 	}
 	shed := l.shed()
-	l.kick()
+	l.dispatch()
 	l.mu.Unlock()
-	l.fail(errSkipped, shed...)
+	l.node.fail(l.addr, errSkipped, shed...)
 }
 
-// ready reports whether another batch may leave now.
-func (l *link) ready() bool {
+// hasRoom reports whether another batch may leave now. Renewals have room for one more, so that they never wait for
+// other work.
+func (l *link) hasRoom() bool {
+	limit := maxFlights
 	switch {
-	case l.queue.len+l.urgent.len == 0:
-		return false
-	case !l.near && !l.failing.Load():
-		return len(l.flights) < maxFlights
-	case len(l.flights) == 1 && l.flights[0].leads:
-		// Its answer is due soon, and a small batch costs both ends almost as much as a large one.
-		return l.urgent.len > 0 || l.queue.len >= len(l.flights[0].ops)
+	case !l.guard.fresh.Load():
+		limit = 1 // that one finds out what the others need to know
+	case l.near || l.failing.Load():
+		limit = fewFlights
 	}
-	return len(l.flights) < fewFlights
+	if l.renewals.len > 0 {
+		limit++
+	}
+	return l.backlog() > 0 && l.flights < limit
 }
 
-// take fills b with the ops that may go now.
-func (l *link) take(b *batch) bool {
-	if !l.ready() {
+// dispatch makes sure that a connection is coming, if there is work and room for it.
+func (l *link) dispatch() {
+	switch {
+	case l.awake > 0 || !l.hasRoom():
+	case len(l.idle) > 0:
+		l.awake++
+		l.popIdle().wake <- struct{}{}
+	case l.dialing != nil:
+	case time.Now().Before(l.nextDial):
+		l.arm(l.nextDial)
+	default:
+		l.dial()
+	}
+}
+
+func (l *link) popIdle() *conn {
+	last := len(l.idle) - 1
+	c := l.idle[last]
+	l.idle[last] = nil
+	l.idle = l.idle[:last]
+	return c
+}
+
+// take gives c the ops that may go now, and reports whether there were any.
+func (l *link) take(c *conn) bool {
+	if !l.hasRoom() {
 		return false
 	}
-	for len(b.ops) < maxBatch && l.urgent.len > 0 {
-		b.ops = append(b.ops, l.urgent.pop())
-	}
-	for len(b.ops) < maxBatch && l.queue.len > 0 {
-		op := l.queue.pop()
+	for len(c.ops) < maxBatch && l.backlog() > 0 {
+		op := l.renewals.pop()
+		if op == nil {
+			op = l.others.pop()
+		}
 		switch first := l.busy[op.hash]; {
 		case first == nil:
-			l.busy[op.hash], op.batch = op, b
-		case first.batch == b:
+			l.busy[op.hash] = op
+			op.conn = c
+		case first.conn == c:
 			// Only the script keeps ops in order.
-			first.scripted, op.scripted = true, true
+			first.scripted = true
+			op.scripted = true
 		default:
-			first.batch.behind.push(op)
+			first.conn.behind.push(op)
 			continue
 		}
-		b.ops = append(b.ops, op)
+		c.ops = append(c.ops, op)
 	}
-	return len(b.ops) > 0
+	return len(c.ops) > 0
 }
 
-// fly makes b's round trip, with mu unlocked meanwhile, and queues again what must be redone.
-func (l *link) fly(b *batch) {
-	if b.ctx == nil || b.ctx.Err() != nil {
-		b.ctx, b.cancel = context.WithCancel(context.Background())
+// unblock lets later ops on op's key go.
+func (l *link) unblock(op *Op) {
+	if op.conn != nil {
+		delete(l.busy, op.hash)
+		op.conn = nil
 	}
-	began := b.ops[0].Sent
-	if len(l.flights) == 0 {
-		l.heard = began
-	}
-	if b.leads = len(b.ops) >= busyBatch; b.leads {
-		l.arm(began.Add(stallAfter)) // so that a dead connection does not hold smaller batches back for long
-	}
-	l.flights = append(l.flights, b)
-	l.mu.Unlock()
-	b.send()
-	l.mu.Lock()
-	l.flights = slices.DeleteFunc(l.flights, func(f *batch) bool { return f == b })
-	if b.sent && b.fault == nil {
-		l.heard = time.Now()
-		l.near = l.near || l.heard.Sub(began) < near
-	}
-	l.lone = len(b.ops) == 1 && b.fault == nil && l.near && len(l.flights) == 0
-
-	var redo opList
-	for i, op := range b.ops {
-		if op.batch == b {
-			delete(l.busy, op.hash)
-			op.batch = nil
-		}
-		r := &b.results[i]
-		if r.late = op.answered; r.redo && !r.late {
-			redo.push(op)
-		}
-	}
-	l.queue.prepend(&b.behind)
-	l.queue.prepend(&redo)
 }
 
-// shed returns the moot ops of a stalled link, which would otherwise pile up at the rate of the healthy nodes.
+// requeue puts ops back at the front of their lanes.
+func (l *link) requeue(ops *opList) {
+	var renewals, others opList
+	for op := ops.pop(); op != nil; op = ops.pop() {
+		if op.Kind == Renew {
+			renewals.push(op)
+		} else {
+			others.push(op)
+		}
+	}
+	l.renewals.prepend(&renewals)
+	l.others.prepend(&others)
+}
+
+// extract takes the ops that pass a test out of both lanes.
+func (l *link) extract(test func(*Op) bool) []*Op {
+	return slices.Concat(l.renewals.extract(test), l.others.extract(test))
+}
+
+// shed returns the obsolete ops of a link that is not keeping up, which would otherwise pile up at the rate of the
+// healthy nodes.
 func (l *link) shed() []*Op {
-	if l.queue.len < l.shedAt {
-		l.shedAt = min(l.shedAt, l.queue.len+shedAbove)
+	if l.backlog() < l.shedAt {
+		l.shedAt = min(l.shedAt, l.backlog()+shedAbove)
 		return nil
 	}
 	var shed []*Op
-	if l.failing.Load() || time.Since(l.heard) > stallAfter {
-		l.queue.remove(func(op *Op) bool {
-			if !op.needless() {
-				return false
-			}
-			shed = append(shed, op)
-			return true
-		})
+	if l.failing.Load() || l.backlog() > farBehind || time.Since(l.heard) > stallAfter {
+		shed = l.extract((*Op).obsolete)
 	}
-	l.shedAt = l.queue.len + max(shedAbove, l.queue.len/2)
+	l.shedAt = l.backlog() + max(shedAbove, l.backlog()/2)
 	return shed
-}
-
-func (op *Op) needless() bool { return op.Kind != Release && op.Moot.Load() }
-
-// fail answers ops that were never sent.
-func (l *link) fail(err error, ops ...*Op) {
-	if len(ops) == 0 {
-		return
-	}
-	a := l.unknown(err)
-	for _, op := range ops {
-		l.node.retryRelease(op, &a)
-		op.answer(&a)
-	}
-}
-
-func (l *link) unknown(err error) Answer {
-	return Answer{Verdict: Unknown, Detail: &Detail{Err: Presentable(err), Addr: l.server.Addr()}}
 }
 
 // setFault records whether the server answers.
 func (l *link) setFault(err error) {
-	if failing := err != nil; l.failing.Load() != failing && l.failing.Swap(failing) != failing && l.node.cfg.OnFault != nil {
-		if failing {
-			err = Presentable(err)
-		}
-		l.node.cfg.OnFault(l.server.Addr(), err)
+	failing := err != nil
+	if l.failing.Load() == failing || l.failing.Swap(failing) == failing {
+		return
+	}
+	if failing {
+		err = Presentable(err)
+	}
+	l.node.notify(l.addr, err)
+}
+
+// drain closes the idle connections, and waits until deadline for the others.
+func (l *link) drain(deadline time.Time) {
+	drained := make(chan struct{})
+	l.mu.Lock()
+	l.drained = drained
+	l.closeIdle(time.Now())
+	obsolete := l.extract(func(op *Op) bool { return op.obsolete() || op.Kind == Release && op.Trace.blank() })
+	l.noteDrained()
+	l.mu.Unlock()
+	l.node.fail(l.addr, errSkipped, obsolete...)
+	l.sweep()
+	await(drained, deadline)
+}
+
+func (l *link) noteDrained() {
+	if l.drained != nil && len(l.conns) == 0 && l.backlog() == 0 {
+		close(l.drained)
+		l.drained = nil
 	}
 }

@@ -12,30 +12,31 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/testkit/proxy"
 )
 
 // pile submits n plain acquires on distinct keys, which all answer on one channel.
-func (b *bench) pile(n int, sink node.Sink, moot bool) {
+func (b *bench) pile(n int, sink node.Sink, obsolete bool) {
 	for i := range n {
 		op := b.owner(1).op(node.Acquire, 1, strconv.Itoa(i))
-		op.Plain, op.Sink = true, sink
-		op.Moot.Store(moot)
-		b.Submit(op, false)
+		op.First, op.Sink = true, sink
+		op.Obsolete.Store(obsolete)
+		b.Submit(op, nil)
 	}
 }
 
 func TestAReleaseDoesNotOvertakeItsAcquire(t *testing.T) {
 	b := newBench(t)
-	b.owner(1).do(node.Inspect, 1, node.No) // opens a connection
+	b.owner(1).do(node.Inspect, 1, quorum.No) // opens a connection
 	deliver := b.link.HoldOpen()
 	a := b.owner(1)
 	acquire, release := a.op(node.Acquire, 1, "job"), a.op(node.Release, 1, "job")
-	b.Submit(acquire, false)
+	b.Submit(acquire, nil)
 	time.Sleep(50 * time.Millisecond)
-	b.Submit(release, false)
+	b.Submit(release, nil)
 
-	require.Equal(t, node.Yes, a.run(b.owner(1).op(node.Acquire, 1, "other")), "other keys pass")
+	require.Equal(t, quorum.Yes, a.run(b.owner(1).op(node.Acquire, 1, "other")), "other keys pass")
 	deliver()
 	<-acquire.Sink.(answers)
 	<-release.Sink.(answers)
@@ -49,7 +50,7 @@ func TestConcurrentOperationsShareRoundTrips(t *testing.T) {
 	b.pile(cap(sink), sink, false)
 	b.link.Set(proxy.Open)
 	for range cap(sink) {
-		require.Equal(t, node.Yes, <-sink)
+		require.Equal(t, quorum.Yes, <-sink)
 	}
 	reads, err := strconv.Atoi(b.server.Info("total_reads_processed"))
 	require.NoError(t, err)
@@ -59,19 +60,19 @@ func TestConcurrentOperationsShareRoundTrips(t *testing.T) {
 func TestARenewalGoesAheadOfWaitingAcquires(t *testing.T) {
 	b := newBench(t)
 	a := b.owner(1)
-	a.do(node.Acquire, 1, node.Yes)
+	a.do(node.Acquire, 1, quorum.Yes)
 	b.link.Delay(20 * time.Millisecond)
 	sink := make(answers, 60_000)
 	b.link.Set(proxy.Stalled)
 	b.pile(cap(sink), sink, false)
 	renewal := a.op(node.Renew, 1, "job")
-	b.Submit(renewal, false)
+	b.Submit(renewal, nil)
 	b.link.Set(proxy.Open)
-	require.Equal(t, node.Yes, <-renewal.Sink.(answers))
+	require.Equal(t, quorum.Yes, <-renewal.Sink.(answers))
 	assert.Less(t, len(sink), cap(sink)/2)
 }
 
-func TestAFrozenNodeKeepsNeitherGoroutinesNorMootOperations(t *testing.T) {
+func TestAFrozenNodeKeepsNeitherGoroutinesNorObsoleteOperations(t *testing.T) {
 	b := newBench(t)
 	b.server.Freeze()
 	b.pile(1, nil, false)

@@ -1,48 +1,56 @@
-// Package node is the only path to Redis. A Node batches the operations of all callers into pipelines, keeps their
-// order on each key, answers each within its timeout, repeats unconfirmed releases and delivers grant messages.
+// Package node is the only path to Redis. A Node batches the operations of all callers into pipelines on connections of
+// its own, keeps their order on each key, answers each in bounded time, and says with each vote what state the server
+// was in. It decides nothing that safety depends on: it asks package quorum.
+//
+// Mutexes: link.mu, guard.mu, cluster.mu, inbox.mu and retries.mu are each held alone, and never during I/O or a call to
+// a Sink or Listener.
 package node
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
-	"reflect"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
-// AutoAcks is the Config.Acks that asks for one acknowledgement where the master has replicas.
+// AutoAcks is the Config.Acks that follows the master's number of replicas.
 const AutoAcks = -1
 
 var keySeed = maphash.MakeSeed()
 
 // Config is how a Node is used.
 type Config struct {
-	Prefix string
-	Index  int // among the Locker's nodes
-	Acks   int // replica acknowledgements that a yes needs
-	// OnMarker makes this a quorum node. It sees each marker before any vote that carries it.
-	OnMarker func(index int, m *Marker)
-	// OnFault hears when a server stops answering, and with a nil error when it answers again. It must not block.
+	Prefix        string
+	Index         int // among the Locker's nodes
+	Guard         quorum.Guard
+	Acks          int // replica acknowledgements that a yes needs
+	AllowEviction bool
+	// Closing is closed when callers must stop waiting. It may be nil.
+	Closing <-chan struct{}
+	// OnMarker sees each new marker before any vote that carries it. It may be nil.
+	OnMarker func(index int, m protocol.Marker)
+	// OnFault hears when a server stops answering or loses a protection, and with a nil error when it answers again. It
+	// must not block, and may be nil.
 	OnFault func(addr string, err error)
 }
 
 // Node is one server, or one cluster.
 type Node struct {
-	Keyspace
-	cfg       Config
-	channel   string
-	markerKey string
-	link      *link    // to the server; on a cluster, the one that finds the masters
-	cluster   *cluster // nil off a cluster
-	inbox     inbox
-	retries   retries
-	hot       hotKeys
+	cfg     Config
+	keys    protocol.Keyspace
+	addr    string
+	channel string
+	link    *link    // to the server; nil on a cluster
+	cluster *cluster // nil off a cluster
+	inbox   inbox
+	retries retries
+	hot     hotKeys
 
 	closed  atomic.Bool
 	ctx     context.Context // ends at Close
@@ -50,97 +58,89 @@ type Node struct {
 	closing sync.Once
 }
 
-// New returns a Node for client. It does no I/O.
-func New(client redis.UniversalClient, cfg Config) (*Node, error) {
-	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, errors.New("the client is nil")
-	}
-	addr := fmt.Sprintf("node %d", cfg.Index+1)
-	switch c := client.(type) {
-	case *redis.Ring, *redis.MultiDBClient:
-		return nil, fmt.Errorf("a %T moves keys between servers, which would admit a second holder", client)
-	case *redis.ClusterClient:
-		return newCluster(c, cfg)
-	case sharded:
-		return nil, fmt.Errorf("a %T hides a ClusterClient or a Ring: pass the ClusterClient itself", client)
-	case *redis.Client:
-		if err := checkAddrs(c.Options().Addr); err != nil {
-			return nil, err
-		}
-		if addr = c.Options().Addr; addr == "FailoverClient" {
-			addr = fmt.Sprintf("Sentinel master %d", cfg.Index+1)
-		}
-	}
-	return Over(&clientTransport{client: client, addr: addr}, cfg), nil
-}
-
-// sharded matches a type that embeds a ClusterClient or a Ring.
-type sharded interface {
-	ForEachShard(context.Context, func(context.Context, *redis.Client) error) error
-}
-
-// checkAddrs refuses a URL given as an address, since errors name addresses and a URL may hold a password.
-func checkAddrs(addrs ...string) error {
-	for _, addr := range addrs {
-		if strings.Contains(addr, "://") {
-			return errors.New("the client's address is a URL: use redis.ParseURL")
-		}
-	}
-	return nil
-}
-
-// Over returns a Node that uses t.
-func Over(t Transport, cfg Config) *Node {
-	n := &Node{Keyspace: Keyspace{Prefix: cfg.Prefix}, cfg: cfg}
-	n.channel = n.newChannel()
-	if cfg.OnMarker != nil {
-		n.markerKey = n.marker()
+// New returns a Node for server, which errors call addr. It does no I/O.
+func New(server driver.Node, addr string, cfg Config) (*Node, error) {
+	n := &Node{cfg: cfg, keys: protocol.Keyspace{Prefix: cfg.Prefix}, addr: addr}
+	n.channel = n.keys.NewChannel()
+	n.inbox.node, n.inbox.server = n, server
+	switch c, isCluster := server.(driver.Cluster); {
+	case !isCluster:
+		n.link = newLink(n, server, addr)
+	case !cfg.Guard.Single:
+		return nil, errors.New("a ClusterClient is not an independent master: use the single backend")
+	case !n.keys.CanBeSlotted():
+		return nil, errStrayBrace
+	default:
+		n.cluster = newCluster(n, c)
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.link = newLink(n, t)
-	return n
+	return n, nil
 }
 
 // Addr names the node in errors.
-func (n *Node) Addr() string { return n.link.server.Addr() }
+func (n *Node) Addr() string { return n.addr }
 
-// Failing reports whether the last batch got no answer.
-func (n *Node) Failing() bool { return n.cluster == nil && n.link.failing.Load() }
+// Failing reports whether the server has stopped answering.
+func (n *Node) Failing() bool { return n.link != nil && n.link.failing.Load() }
 
-// Submit starts op. It does not block, unless inline allows it to make the round trip itself, which spares a lone
-// caller two goroutine switches and takes no longer than about the op's timeout.
-func (n *Node) Submit(op *Op, inline bool) {
-	if op.Kind == Release && op.Seat != nil {
-		if op.Seat.leave() {
+// Submit starts op, whose Sink gets the answer. It blocks only if it is given a caller.
+func (n *Node) Submit(op *Op, caller Caller) {
+	if op.Kind == Release && op.Trace != nil {
+		if op.Trace.end() {
 			// Only once the release is queued: a late grant, taken for a stray, must not be released ahead of it.
 			defer n.inbox.remove(op.Value)
 		}
-		if !op.Seat.written() {
-			op.answer(&Answer{Verdict: No})
+		if op.Trace.blank() {
+			op.answer(Answer{Verdict: quorum.No})
 			return
 		}
 	}
 	op.hash = maphash.String(keySeed, op.Key)
-	n.route(op.Key).submit(op, inline)
+	n.send(op, caller)
+}
+
+func (n *Node) send(op *Op, caller Caller) {
+	switch {
+	case op.Server != nil:
+		op.Server.link.submit(op, caller)
+	case n.cluster != nil:
+		n.cluster.submit(op, caller)
+	default:
+		n.link.submit(op, caller)
+	}
 }
 
 // Forget ends an owner's dealings with this node, and leaves its key alone.
-func (n *Node) Forget(seat *Seat, owner Value) {
-	if seat.leave() {
+func (n *Node) Forget(trace *Trace, owner protocol.Value) {
+	if trace.end() {
 		n.inbox.remove(owner)
 	}
 }
 
-func (n *Node) route(key string) *link {
-	if n.cluster != nil {
-		return n.cluster.route(key)
-	}
-	return n.link
+// Server is a node's only server, or one master of a cluster.
+type Server struct {
+	link *link
+	// Key is a key that the server has, whether or not it exists.
+	Key string
 }
+
+// Addr names the server in errors.
+func (s *Server) Addr() string { return s.link.addr }
+
+// Servers returns the node's servers.
+func (n *Node) Servers(ctx context.Context, timeout time.Duration) ([]*Server, error) {
+	if n.cluster != nil {
+		return n.cluster.masters(ctx, timeout)
+	}
+	return []*Server{n.Server()}, nil
+}
+
+// Server returns the server of a node that is no cluster.
+func (n *Node) Server() *Server { return &Server{link: n.link, Key: n.keys.Marker()} }
 
 func (n *Node) links() []*link {
 	if n.cluster != nil {
-		return append([]*link{n.link}, n.cluster.all()...)
+		return n.cluster.allLinks()
 	}
 	return []*link{n.link}
 }
@@ -156,15 +156,28 @@ func (n *Node) Close(deadline time.Time) {
 			l.drain(deadline)
 		}
 		n.inbox.wait(deadline)
-		if n.cluster != nil {
-			n.cluster.close()
-		}
 	})
 }
 
-func (op *Op) answer(a *Answer) {
-	if op.Sink != nil {
-		op.Sink.Answer(int(op.Index), a)
+// fail answers ops that got no reply from the server at addr.
+func (n *Node) fail(addr string, err error, ops ...*Op) {
+	if len(ops) == 0 {
+		return
+	}
+	a := unknown(addr, err)
+	for _, op := range ops {
+		n.retryRelease(op, a, false)
+		op.answer(a)
+	}
+}
+
+func unknown(addr string, err error) Answer {
+	return Answer{Verdict: quorum.Unknown, Fault: &Fault{Addr: addr, Err: Presentable(err)}}
+}
+
+func (n *Node) notify(addr string, err error) {
+	if n.cfg.OnFault != nil {
+		n.cfg.OnFault(addr, err)
 	}
 }
 

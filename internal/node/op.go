@@ -1,117 +1,150 @@
 package node
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
-// Kind is what an operation does. lua/ops.lua has the details.
+// Kind is what an operation does. The steps in protocol/lua/ops.lua have the details.
 type Kind uint8
 
 // The kinds of operation.
 const (
-	Acquire Kind = iota // take the key for TTL, or queue for Life
-	Repair              // like Acquire, but ahead of every waiter
-	Renew               // make the key last TTL
-	Resume              // swap Value in for the token in Arg
-	Fence               // raise the counter to Arg, or to a new number if that is "0"
-	Release             // give up the key and the queue entry
-	Inspect             // read the key and its queue
-	Force               // free the key if its holder is Arg
-	Found               // set the flag of the marker whose id is Arg
+	Acquire   Kind = iota // take the key for TTL, or queue for Life
+	Renew                 // make the key last TTL
+	Fence                 // raise the counter, as Arg says
+	Resume                // swap Value in for the token in Arg
+	Unresume              // take a Resume back
+	Repair                // like Acquire, but ahead of every waiter
+	Release               // give up the key and the queue entry
+	Force                 // revoke the key if its holder is Arg
+	Copy                  // write a key that other nodes have
+	Uncopy                // take a Copy back
+	Recognize             // say whether the key is one of our locks
+	Inspect               // read the key and its queue
+	Exists                // say whether the key is taken
+	Await                 // have Waiter told when the bell in Key is rung, for TTL
+	Ring                  // ring the bell in Key, with the text in Arg
+	Raw                   // send Command
 )
 
-// vouches reports whether a yes of this kind supports a lease, and so needs a marker or replica acknowledgement.
-func (k Kind) vouches() bool { return k <= Fence && k != Repair }
+// IsVote reports whether a yes of this kind supports a lease, and so needs the restart guard and replicas.
+func (k Kind) IsVote() bool { return k <= Resume }
 
-// claims reports whether this kind can leave something that a release must remove.
-func (k Kind) claims() bool { return k == Acquire || k == Repair || k == Resume }
+// creates reports whether this kind can leave something that a release must remove.
+func (k Kind) creates() bool { return k == Acquire || k == Repair || k == Resume }
 
-// Request is the part of an operation that is the same on every node. Only Moot changes once it is submitted.
+// Timeouts bound the wait for a server's answer. They do not count time in the queue while the server is answering.
+type Timeouts struct {
+	Usual time.Duration
+	// Longest is how far Usual stretches for a server that has been slow to answer.
+	Longest time.Duration
+}
+
+// Request is the part of an operation that is the same on every node. Only Obsolete changes once it is submitted.
 type Request struct {
 	Kind   Kind
 	Shared bool // as a reader
-	Plain  bool // the owner's first attempt, with nothing to replace
-	// Moot is set when no answer can matter any more. A node that is stalled may then skip the operation.
-	Moot  atomic.Bool
-	Key   string
-	Side  string // the queue, counter or spent record
-	Value Value
-	Arg   func(index int) string // nil if the kind has no argument
+	First  bool // the owner's first attempt, with nothing to replace
+	Held   bool // a Release ends a lease, and not just attempts
+	Fenced bool // an Acquire draws a fence too
+	// Checked asks for the node's state with the answer, which a vote always has.
+	Checked bool
+	// Marks is true of a Raw operation that changes the marker.
+	Marks bool
+	// Obsolete is set when no answer can matter any more. A node that has fallen behind may then skip the operation.
+	Obsolete atomic.Bool
 
-	TTL     time.Duration // for a Release, how long the key may still exist
-	Life    time.Duration // of the queue entry; 0 for none
-	Keep    time.Duration // a Release leaves the key in place for so long after Sent
-	Sent    time.Time
-	Timeout time.Duration
+	Key     string
+	Value   protocol.Value
+	Arg     string
+	Command driver.Command
+	Callers int // that a queue entry stands for
+
+	Term quorum.Term
+	TTL  time.Duration // of the key; for a Release, how long the key may still exist
+	Life time.Duration // of the queue entry; 0 for none
+	Keep time.Duration // a Release leaves the key in place for so long after Sent
+
+	Sent     time.Time
+	Timeouts Timeouts
+	// UsefulFor is how long after Sent a yes is of use even though it has timed out. The Sink then gets it as a second answer.
+	UsefulFor time.Duration
 
 	Sink   Sink     // may be nil
 	Waiter Listener // may be nil
 }
 
-// Sink receives exactly one answer for each Op, within the request's timeout. It must not block. Unless the answer is
-// InFlight, the node has then finished with the Op and its Request.
+// Sink receives the answer to each Op. It must not block.
 type Sink interface {
-	Answer(index int, a *Answer)
+	Answer(index int, a Answer)
 }
 
-// Listener hears of what happens to a queued owner. It must not block.
+// Listener hears of what happens to an owner that waits. It must not block.
 type Listener interface {
 	// Granted is the node's vote for token.
-	Granted(index int, token Value, marker *Marker)
-	// Wake says that another attempt is worthwhile.
-	Wake()
+	Granted(index int, token protocol.Value, state *quorum.NodeState)
+	// Wake says that another attempt is worthwhile. text is what a bell was rung with, or "".
+	Wake(text string)
+	// Waiting reports whether the owner still waits.
+	Waiting() bool
 }
-
-// Verdict is a node's answer in short.
-type Verdict uint8
-
-// The verdicts. Unknown means that the operation may or may not have run, or may still run.
-const (
-	Pending Verdict = iota
-	Yes
-	No
-	Unknown
-)
 
 // Answer is one node's reply to one operation.
 type Answer struct {
-	Verdict  Verdict
-	InFlight bool    // it timed out after it was sent, and its batch still has it
-	Marker   *Marker // on a quorum, where the kind vouches
-	Detail   *Detail // nil if there is no more to say
+	Verdict quorum.Verdict
+	State   *quorum.NodeState // with a yes or no, if the request is a vote or Checked
+	Detail  *protocol.Detail  // nil if there is no more to say
+	Reply   *driver.Reply     // to a Raw operation
+	Fault   *Fault            // with Unknown
 }
 
-// Detail is the rest of an Answer.
-type Detail struct {
-	Err              error         // with Unknown
-	Addr             string        // with Unknown
-	Left             time.Duration // of the key; negative if it has no expiry or is missing
-	Holder           Value         // who has the key: a token in a refusal, an identity from Inspect
-	Heard            bool          // with a refusal: the server sees the subscription that a grant would go to
-	Fence            int64
-	Readers, Waiters int
+// Fault is why a server could not answer.
+type Fault struct {
+	Addr string
+	Err  error
 }
 
 // Op is a request to one node.
 type Op struct {
 	*Request
-	Seat  *Seat // nil where no owner is involved
-	Index uint8 // passed to Arg and the Sink
+	Trace  *Trace  // nil where no owner is involved
+	Server *Server // nil to go by Key
+	Index  uint8   // passed to the Sink
 
 	// The rest belongs to the link that has the op.
-	answered bool
+	timedOut bool // it was answered while in flight
 	scripted bool // it must not go as a plain command
 	source   bool // the server lacks the script
-	alone    bool // it goes in a script of its own, without its queue
+	alone    bool // it goes in a script of its own
+	bare     bool // it goes without the keys that it can do without
 	asking   bool // it follows an ASK redirection
 	repeated bool // an earlier copy may have run
+	checked  bool // it is a release that found nothing, and goes again to find out why
 	redone   uint8
 	hash     uint64 // of Key
 	next     *Op
-	batch    *batch
+	conn     *conn // whose flight has it as the first on its key
 }
+
+// Caller is the context of a goroutine that is about to wait for an op anyway, and so may make the round trip itself.
+// It is nil where there is none. If it ends during that round trip, the op gets no answer.
+type Caller = context.Context
+
+func (op *Op) needsState() bool { return op.Kind.IsVote() || op.Checked || op.checked }
 
 func (op *Op) keepLeft() time.Duration { return max(op.Keep-time.Since(op.Sent), 0) }
 
-func (op *Op) deadline() time.Time { return op.Sent.Add(op.Timeout) }
+// obsolete ops are still sent where that is cheap: each copy of a key makes its lease harder to lose.
+func (op *Op) obsolete() bool { return op.Kind != Release && op.Obsolete.Load() }
+
+func (op *Op) answer(a Answer) {
+	if op.Sink != nil {
+		op.Sink.Answer(int(op.Index), a)
+	}
+}

@@ -41,11 +41,14 @@ func (l *opList) prepend(front *opList) {
 	*front = opList{}
 }
 
-// remove drops the ops for which drop returns true.
-func (l *opList) remove(drop func(*Op) bool) {
+// extract takes out the ops that pass a test.
+func (l *opList) extract(test func(*Op) bool) (passed []*Op) {
 	for range l.len {
-		if op := l.pop(); !drop(op) {
+		if op := l.pop(); test(op) {
+			passed = append(passed, op)
+		} else {
 			l.push(op)
 		}
 	}
+	return passed
 }

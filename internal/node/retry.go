@@ -3,6 +3,8 @@ package node
 import (
 	"sync"
 	"time"
+
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 const (
@@ -17,13 +19,13 @@ type retries struct {
 	timer *time.Timer // nil while ops is empty
 }
 
-// retryRelease sends a release again later, until the key would have expired, if it is unconfirmed or if it found
-// nothing while a write that timed out may still be on its way.
-func (n *Node) retryRelease(op *Op, a *Answer) {
-	if op.Kind != Release || a.Verdict == Yes || op.Seat != nil && !op.Seat.written() {
+// retryRelease sends a release again later, until the key would have expired, if it is unconfirmed or if a write that
+// timed out could still arrive when it left.
+func (n *Node) retryRelease(op *Op, a Answer, doubtful bool) {
+	if op.Kind != Release || op.Trace.blank() {
 		return
 	}
-	if a.Verdict == No && !op.Seat.is(seatDoubtful) || a.Verdict == Unknown && Incurable(a.Detail.Err) {
+	if a.Verdict == quorum.Unknown && Incurable(a.Fault.Err) || a.Verdict != quorum.Unknown && !doubtful {
 		return
 	}
 	q := &n.retries
@@ -50,17 +52,20 @@ func (n *Node) flushRetries() {
 
 	now := time.Now()
 	for _, op := range ops {
-		if op = op.again(now); op.TTL > 0 {
-			n.route(op.Key).submit(op, false)
+		if now.Sub(op.Sent) < op.retryFor() {
+			n.send(op.again(now), nil)
 		}
 	}
 }
 
+// retryFor is how long after Sent a release is worth repeating.
+func (op *Op) retryFor() time.Duration { return op.TTL + op.Life }
+
 // again returns a copy of a release, which nobody waits for, as if it were sent at the given time.
 func (op *Op) again(sent time.Time) *Op {
 	passed := sent.Sub(op.Sent)
-	return &Op{Seat: op.Seat, hash: op.hash, Request: &Request{
-		Kind: Release, Shared: op.Shared, Key: op.Key, Side: op.Side, Value: op.Value,
-		TTL: op.TTL - passed, Keep: max(op.Keep-passed, 0), Sent: sent, Timeout: op.Timeout,
+	return &Op{Trace: op.Trace, hash: op.hash, Request: &Request{
+		Kind: Release, Shared: op.Shared, Key: op.Key, Value: op.Value,
+		TTL: op.TTL, Life: op.Life - passed, Keep: max(op.Keep-passed, 0), Sent: sent, Timeouts: op.Timeouts,
 	}}
 }

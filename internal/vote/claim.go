@@ -2,66 +2,103 @@ package vote
 
 import (
 	"math"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
 // Claim is one owner's dealings with all nodes over one key: its attempts, and then the lease that it won.
 type Claim struct {
-	panel  *Panel
-	keys   node.Keys
+	nodes  *Nodes
+	key    string
 	shared bool
-	// Quarantine is that of every vote of this claim.
-	Quarantine time.Duration
+	ticket time.Time
+	holder string
 	// Value is that of the latest attempt. It is fixed once the claim has won.
-	Value node.Value
+	Value   protocol.Value
+	attempt uint32
+	traces  []node.Trace // one for each node
+	one     [1]node.Trace
 
-	attempts uint32
-	few      [5]node.Seat
-	seats    []node.Seat
-
-	mu      sync.Mutex // held while a message uses current, so that it is not recycled meanwhile
-	current *Round     // the only attempt whose grants count
+	mu      sync.Mutex
+	current *Round        // the only attempt whose grants count
+	longest time.Duration // that the key was ever set for
 }
 
-// NewClaim returns a new owner of name, whose key will last at most ttl at a time.
-func (p *Panel) NewClaim(name string, shared bool, value node.Value, ttl time.Duration) *Claim {
-	c := &Claim{panel: p, keys: p.Keyspace().Keys(name), shared: shared, Value: value, Quarantine: p.Quarantine(ttl)}
-	c.seats = append(c.few[:0], make([]node.Seat, len(p.Nodes))...)
+// NewClaim returns a new owner of name, whose place in queues is ticket.
+func (n *Nodes) NewClaim(name string, shared bool, ticket time.Time, holder string) *Claim {
+	c := &Claim{nodes: n, key: n.Key(name), shared: shared, ticket: ticket, holder: holder}
+	c.traces = c.one[:]
+	if len(n.all) > 1 {
+		c.traces = make([]node.Trace, len(n.all))
+	}
 	return c
 }
 
 // Key returns the lock's key.
-func (c *Claim) Key() string { return c.keys.Lock }
+func (c *Claim) Key() string { return c.key }
 
 // Spent reports whether the claim has used up its attempt numbers.
-func (c *Claim) Spent() bool { return c.attempts == math.MaxUint32 }
+func (c *Claim) Spent() bool { return c.attempt == math.MaxUint32 }
 
-func (c *Claim) round(judge func(*Round) Result, kind node.Kind, ttl, timeout time.Duration) *Round {
-	r := c.panel.newRound(judge, kind, timeout)
+// nextValue gives the claim a new token. Its number tells when it was made, and always rises.
+func (c *Claim) nextValue(now time.Time) {
+	elapsed := min(now.Sub(c.ticket).Milliseconds(), math.MaxInt32)
+	c.attempt = max(c.attempt+1, uint32(max(elapsed, 0))+1)
+	if c.Value == "" {
+		c.Value = protocol.NewValue(c.ticket, c.attempt, c.holder)
+	} else {
+		c.Value = c.Value.WithAttempt(c.attempt)
+	}
+}
+
+func (c *Claim) round(kind node.Kind, decide func(quorum.Count) quorum.Result, term Term, timeouts Timeouts) *Round {
+	r := c.nodes.newRound(kind, decide, timeouts)
 	r.claim = c
-	r.Key, r.Side, r.Value, r.Shared, r.TTL = c.keys.Lock, c.keys.Queue, c.Value, c.shared, ttl
+	r.Key = c.key
+	r.Value = c.Value
+	r.Shared = c.shared
+	r.Term = term
+	r.TTL = term.KeyLife
 	for i := range r.ops {
-		r.ops[i].Seat = &c.seats[i]
+		r.ops[i].Trace = &c.traces[i]
 	}
 	return r
 }
 
-// Attempt asks for the key under a new token, which replaces the last one. With life > 0 it queues for that long.
-func (c *Claim) Attempt(ttl, life, timeout time.Duration, inline bool) *Round {
-	if c.attempts++; c.attempts > 1 {
-		c.Value = c.Value.Attempt(c.attempts)
-	}
-	r := c.round(judgeAttempt, node.Acquire, ttl, timeout)
-	r.Plain, r.Life = c.attempts == 1, life
-	if life > 0 {
+// Term is the length of a lease and of its key.
+type Term = quorum.Term
+
+// Attempt is one try at a lock.
+type Attempt struct {
+	Term     Term
+	Life     time.Duration // for which it queues; 0 if it does not
+	Callers  int           // that wait behind it in this process, itself included
+	Fence    bool          // draw a fence too: see Round.Drawn
+	Timeouts Timeouts
+	// Caller is the context of a goroutine that has nothing to do but wait for the answer, or nil.
+	Caller node.Caller
+}
+
+// Attempt asks for the key under a new token, which replaces the last one.
+func (c *Claim) Attempt(a Attempt) *Round {
+	first, now := c.Value == "", time.Now()
+	c.nextValue(now)
+	a.Term.Acquire = true
+	r := c.round(node.Acquire, quorum.DecideAttempt, a.Term, a.Timeouts)
+	r.Sent = now
+	r.First = first
+	r.Life = a.Life
+	r.Callers = a.Callers
+	r.Fenced = a.Fence && !c.shared
+	if a.Life > 0 {
 		r.Waiter = c
 	}
 	c.swap(r)
-	return r.send(inline)
+	return r.send(a.Caller)
 }
 
 // swap makes r the current attempt, and returns the last one.
@@ -72,123 +109,91 @@ func (c *Claim) swap(r *Round) *Round {
 	return r
 }
 
-// Hold ends the attempts: the latest one is the lease, and its round is recycled.
+func (c *Claim) attemptInProgress() *Round {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current
+}
+
+// Hold ends the attempts: the latest one is the lease.
 func (c *Claim) Hold() {
 	if won := c.swap(nil); won != nil {
-		won.Recycle()
+		c.noteKeyLife(won.TTL)
 	}
 }
 
-// Granted implements node.Listener. A grant for an earlier token is void: the next attempt gave it up, or will.
-func (c *Claim) Granted(i int, token node.Value, marker *node.Marker) {
+// noteKeyLife records that the key may be set for d.
+func (c *Claim) noteKeyLife(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r := c.current; r != nil && r.Value.Token() == token {
-		r.record(i, &node.Answer{Verdict: node.Yes, Marker: marker}, false)
+	guard := c.nodes.guard
+	if !guard.Single && guard.IsLong(d) && !guard.IsLong(c.longest) {
+		for i := range c.traces {
+			c.traces[i].AssumeWritten()
+		}
+	}
+	c.longest = max(c.longest, d)
+}
+
+// Granted implements node.Listener. A grant for an earlier token is void: the next attempt gave it up, or will. A long
+// key is only reserved by a grant, and takes another attempt.
+func (c *Claim) Granted(i int, token protocol.Value, state *quorum.NodeState) {
+	switch r := c.attemptInProgress(); {
+	case r == nil || r.Value.Token() != token:
+	case c.nodes.guard.IsLong(r.TTL):
+		r.wake()
+	default:
+		c.traces[i].Confirm(state)
+		r.record(i, node.Answer{Verdict: quorum.Yes, State: state}, false)
 	}
 }
 
 // Wake implements node.Listener.
-func (c *Claim) Wake() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if r := c.current; r != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.woken = true
-		r.notify()
+func (c *Claim) Wake(string) {
+	if r := c.attemptInProgress(); r != nil {
+		r.wake()
 	}
 }
 
-// Renew makes the key last ttl, and calls then with the decided round, which it must not keep.
-func (c *Claim) Renew(ttl, timeout time.Duration, then func(*Round)) {
-	r := c.round(judgeSupport, node.Renew, ttl, timeout)
-	r.Side, r.then = "", then
-	r.send(false).Recycle()
-}
-
-// Repair claims the nodes that say no to r, a renewal that has won, so that a long hold outlives restarts.
-func (c *Claim) Repair(r *Round, life time.Duration) {
-	r.mu.Lock()
-	b := r.ballot()
-	if b.With(node.Yes) == b.Len() {
-		r.mu.Unlock()
-		return
-	}
-	r.repairs = &node.Request{
-		Kind: node.Repair, Shared: c.shared, Key: c.keys.Lock, Side: c.keys.Queue, Value: c.Value,
-		TTL: r.TTL, Life: life, Sent: time.Now(), Timeout: r.Timeout,
-	}
-	lacking := r.nodesWith(node.No)
-	r.mu.Unlock()
-	for i := range c.seats {
-		if lacking&(1<<i) != 0 {
-			c.repair(i, r.repairs)
-		}
-	}
-}
-
-func (c *Claim) repair(i int, req *node.Request) {
-	c.panel.Nodes[i].Submit(&node.Op{Request: req, Seat: &c.seats[i]}, false)
-}
-
-// Resume swaps the claim's value in for the token old.
-func (c *Claim) Resume(old node.Value, ttl, timeout time.Duration) *Round {
-	r := c.round(judgeSupport, node.Resume, ttl, timeout)
-	r.Side = c.panel.Keyspace().Spent(c.keys.Lock, old)
-	r.Arg = func(int) string { return string(old) }
-	return r.send(false)
-}
-
-// Fence raises the nodes' counters: to new numbers if floor is 0, and otherwise to at least floor.
-func (c *Claim) Fence(floor int64, timeout time.Duration) *Round {
-	judge := judgeSupport
-	if floor > 0 {
-		judge = judgeMajority
-	}
-	r := c.round(judge, node.Fence, 0, timeout)
-	r.Side = c.panel.Keyspace().Counter(c.keys.Lock)
-	r.Arg = func(int) string { return strconv.FormatInt(floor, 10) }
-	return r.send(false)
-}
+// Waiting implements node.Listener.
+func (c *Claim) Waiting() bool { return c.attemptInProgress() != nil }
 
 // Release gives up the key and the queue entries on every node, but leaves the key in place until keep. Nodes that do
-// not confirm are asked again for ttl.
-func (c *Claim) Release(keep time.Time, ttl, timeout time.Duration, inline bool) *Round {
-	r := c.round(judgeRelease, node.Release, ttl, timeout)
+// not confirm are asked again for as long as the key can last.
+func (c *Claim) Release(keep time.Time, timeouts Timeouts, caller node.Caller) *Round {
+	c.mu.Lock()
+	longest := c.longest
+	c.mu.Unlock()
+	r := c.round(node.Release, quorum.DecideRelease, Term{}, timeouts)
+	r.Held = true
+	r.TTL = longest
 	if !keep.IsZero() {
 		r.Keep = max(time.Until(keep), 0)
+		r.TTL = max(longest, r.Keep)
 	}
-	return r.send(inline)
+	return r.send(caller)
 }
 
 // Withdraw is the Release of a claim that has not become a lease. Its round is decided when the working nodes that
 // answered the last attempt have confirmed.
-func (c *Claim) Withdraw(ttl, timeout time.Duration) *Round {
-	var answered uint64
+func (c *Claim) Withdraw(timeouts Timeouts) *Round {
+	r := c.round(node.Release, quorum.DecideHeard, Term{}, timeouts)
 	if last := c.swap(nil); last != nil {
-		last.mu.Lock()
-		answered = ^last.nodesWith(node.Pending)
-		last.mu.Unlock()
-		last.Moot.Store(true)
-		ttl += last.Life
+		last.Obsolete.Store(true)
+		r.TTL = last.TTL
+		r.Life = last.Life
+		for i, a := range last.snapshot() {
+			if a.Verdict == quorum.Pending {
+				r.votes[i].Verdict = quorum.Unknown
+			}
+		}
 	}
-	return c.round(judgeHeard(answered), node.Release, ttl, timeout).send(false)
+	return r.send(nil)
 }
 
 // Forget stops all further writes for the claim, and leaves its key alone.
 func (c *Claim) Forget() {
-	for i, n := range c.panel.Nodes {
-		n.Forget(&c.seats[i], c.Value)
+	for i, n := range c.nodes.all {
+		n.Forget(&c.traces[i], c.Value)
 	}
-}
-
-// nodesWith returns the set of nodes that have the verdict v. It needs mu.
-func (r *Round) nodesWith(v node.Verdict) (set uint64) {
-	for i, a := range r.answers {
-		if a.Verdict == v {
-			set |= 1 << i
-		}
-	}
-	return set
 }

@@ -1,199 +1,267 @@
 package vote
 
 import (
+	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/quorum"
 )
 
-// Result is what a round comes to.
-type Result uint8
-
-// The results. Only an attempt's Refused can still change, when grants arrive as messages.
-const (
-	Undecided   Result = iota
-	Granted            // enough nodes said yes
-	Founding           // granted, once Found has run
-	Refused            // too many said no
-	Unavailable        // too few could vote
-)
-
-// Fault is why one node's vote is missing.
-type Fault struct {
-	Addr string
-	Err  error
-}
-
-// Round is one request to every node.
+// Round is one question to every node.
 type Round struct {
 	node.Request
-	panel   *Panel
-	claim   *Claim              // nil if it has no owner
-	judge   func(*Round) Result // called with mu held
-	then    func(*Round)        // called once, when it is decided; or nil
-	ops     []node.Op
-	changed chan struct{}
-	users   atomic.Int32 // its maker, and each node that still has its op; one that answered InFlight has it for good
+	nodes  *Nodes
+	claim  *Claim // nil if it has no owner
+	decide func(quorum.Count) quorum.Result
+	then   func(*Round) // called when the result changes; or nil
+	ops    []node.Op
 
-	mu      sync.Mutex
-	answers []node.Answer
-	result  Result
-	direct  bool          // decided by a reply, not by a message or a timeout
-	woken   bool          // another attempt is worthwhile
-	repairs *node.Request // what to send to each node that says no
+	mu       sync.Mutex
+	answers  []node.Answer
+	votes    []quorum.Vote // the answers as package quorum sees them
+	result   quorum.Result
+	changed  chan struct{} // made by the first who waits
+	unread   bool          // there has been a change since Changed last received
+	direct   bool          // a reply decided it, and not a message or a timeout
+	founding bool          // it has won a first use, and the markers are being founded
+	woken    bool          // another attempt is worthwhile
 }
 
-func (p *Panel) newRound(judge func(*Round) Result, kind node.Kind, timeout time.Duration) *Round {
-	r, _ := p.spare.Get().(*Round)
-	if r == nil {
-		n := len(p.Nodes)
-		r = &Round{panel: p, ops: make([]node.Op, n), answers: make([]node.Answer, n), changed: make(chan struct{}, 1)}
-	}
-	r.judge, r.Kind, r.Timeout, r.Sink = judge, kind, timeout, r
-	r.users.Store(int32(1 + len(r.ops)))
+// newRound returns a round whose request is still to be filled in.
+func (n *Nodes) newRound(kind node.Kind, decide func(quorum.Count) quorum.Result, timeouts Timeouts) *Round {
+	r := allocate(len(n.all))
+	r.nodes = n
+	r.decide = decide
+	r.Kind = kind
+	r.Timeouts = timeouts
+	r.Sink = r
 	for i := range r.ops {
-		r.ops[i].Request, r.ops[i].Index = &r.Request, uint8(i)
+		r.ops[i].Request = &r.Request
+		r.ops[i].Index = uint8(i)
 	}
 	return r
 }
 
-// Recycle says that the caller will not touch r again, and must not be repeated. It is optional, and spares the garbage
-// collector: the last of r's users wipes it for another request.
-func (r *Round) Recycle() {
-	if r.users.Add(-1) == 0 {
-		clear(r.ops)
-		clear(r.answers)
-		*r = Round{panel: r.panel, ops: r.ops, answers: r.answers, changed: r.changed}
-		r.panel.spare.Put(r)
+// allocate returns a Round with room for so many nodes, for one node in one piece.
+func allocate(nodes int) *Round {
+	if nodes > 1 {
+		return &Round{ops: make([]node.Op, nodes), answers: make([]node.Answer, nodes), votes: make([]quorum.Vote, nodes)}
 	}
+	whole := new(struct {
+		Round
+		op     [1]node.Op
+		answer [1]node.Answer
+		vote   [1]quorum.Vote
+	})
+	whole.ops, whole.answers, whole.votes = whole.op[:], whole.answer[:], whole.vote[:]
+	return &whole.Round
 }
 
 // send submits the request. Validity counts from here, which is before any node can have run it.
-func (r *Round) send(inline bool) *Round {
-	r.Sent = time.Now()
-	for i, n := range r.panel.Nodes {
-		n.Submit(&r.ops[i], inline && len(r.ops) == 1)
+func (r *Round) send(caller node.Caller) *Round {
+	if r.Sent.IsZero() {
+		r.Sent = time.Now()
+	}
+	if len(r.ops) > 1 {
+		caller = nil // it cannot wait for several
+	}
+	for i, n := range r.nodes.all {
+		n.Submit(&r.ops[i], caller)
+	}
+	return r
+}
+
+// askEach sends each node a request of its own, or none where that is nil. Such a node counts as unknown.
+func (n *Nodes) askEach(requests []*node.Request, decide func(quorum.Count) quorum.Result, timeouts Timeouts, then func(*Round)) *Round {
+	r := n.newRound(node.Raw, decide, timeouts)
+	r.Sent, r.then = time.Now(), then
+	for i, request := range requests {
+		if request == nil {
+			r.Answer(i, node.Answer{Verdict: quorum.Unknown})
+			continue
+		}
+		request.Sent, request.Timeouts, request.Sink = r.Sent, timeouts, r
+		r.ops[i].Request = request
+		n.all[i].Submit(&r.ops[i], nil)
 	}
 	return r
 }
 
 // Answer implements node.Sink.
-func (r *Round) Answer(i int, a *node.Answer) {
-	r.record(i, a, true)
-	if !a.InFlight {
-		r.Recycle()
-	}
-}
+func (r *Round) Answer(i int, a node.Answer) { r.record(i, a, true) }
 
-func (r *Round) record(i int, a *node.Answer, reply bool) {
+// record takes in node i's answer, which is a reply or else a message.
+func (r *Round) record(i int, a node.Answer, reply bool) {
 	r.mu.Lock()
 	before := r.result
 	// A grant message can overtake the refusal that came before it.
-	if r.answers[i].Verdict != node.Yes {
-		r.answers[i] = *a
+	if r.answers[i].Verdict != quorum.Yes {
+		r.answers[i] = a
+		r.votes[i] = quorum.Vote{Verdict: a.Verdict, State: a.State}
 	}
-	if before == Undecided || before == Refused && r.Kind == node.Acquire {
-		r.direct = reply && a.Verdict == node.Yes
-		if result := r.judge(r); result != Undecided {
-			r.result = result
-		}
+	founds := false
+	if r.isOpen() {
+		r.direct = reply && a.Verdict == quorum.Yes
+		founds = r.recount()
 	}
-	after, repairs := r.result, r.repairs
-	r.mu.Unlock()
-
-	if repairs != nil && a.Verdict == node.No {
-		r.claim.repair(i, repairs)
-	}
-	if before == Undecided && after != Undecided {
-		r.Moot.Store(true)
-		if r.then != nil {
-			r.then(r)
-		}
-	}
-	if after != before || before == Refused && a.Verdict == node.Yes {
+	after := r.result
+	if after != quorum.Undecided && (after != before || after != quorum.Granted) {
 		r.notify()
 	}
+	r.mu.Unlock()
+
+	if a.State != nil {
+		r.nodes.copier.notice(i, a.State, r.Timeouts)
+	}
+	if founds {
+		r.found()
+	}
+	if after != before {
+		r.Obsolete.Store(true)
+	}
+	if after != before && r.then != nil {
+		r.then(r)
+	}
+	if r.Kind == node.Renew && after == quorum.Granted {
+		r.repair(i, after != before)
+	}
+}
+
+// isOpen reports whether the result can still change. Grants can come to a refused attempt as messages, and late replies
+// to a renewal that has timed out.
+func (r *Round) isOpen() bool {
+	switch r.result {
+	case quorum.Refused:
+		return r.Kind == node.Acquire && !r.founding
+	case quorum.Unavailable:
+		return r.Kind == node.Renew
+	default:
+		return r.result == quorum.Undecided && !r.founding
+	}
+}
+
+// recount updates the result. It returns true instead of granting a first use, whose markers must be founded first.
+func (r *Round) recount() (founds bool) {
+	count := r.count()
+	switch result := r.decide(count); {
+	case result == quorum.Granted && count.Founds():
+		r.founding = true
+	case result != quorum.Undecided:
+		r.result = result
+	}
+	return r.founding
+}
+
+func (r *Round) ballot() quorum.Ballot {
+	b := quorum.Ballot{Guard: r.nodes.guard, Term: r.Term, Votes: r.votes}
+	if b.Guard.IsLong(r.Term.KeyLife) {
+		b.Took = time.Since(r.Sent)
+	}
+	return b
+}
+
+func (r *Round) count() quorum.Count {
+	for i, n := range r.nodes.all {
+		r.votes[i].Failing = n.Failing()
+	}
+	b := r.ballot()
+	return b.Count()
+}
+
+// found marks the markers that an attempt saw as those of a new deployment, and then grants the attempt.
+func (r *Round) found() {
+	requests := make([]*node.Request, len(r.ops))
+	for i, a := range r.snapshot() {
+		if a.State != nil {
+			founded := a.State.Marker
+			founded.Founded = true
+			requests[i] = replaceMarker(a.State, founded)
+		}
+	}
+	r.nodes.askEach(requests, quorum.DecideHeard, r.Timeouts, func(*Round) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.result = quorum.Granted
+		r.direct = false
+		r.notify()
+	})
 }
 
 func (r *Round) notify() {
 	select {
 	case r.changed <- struct{}{}:
 	default:
+		r.unread = r.changed == nil
 	}
 }
 
 // Changed returns a channel that receives when the round's state may have changed, and sometimes when it has not.
 // It serves one goroutine.
-func (r *Round) Changed() <-chan struct{} { return r.changed }
+func (r *Round) Changed() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.changed == nil {
+		r.changed = make(chan struct{}, 1)
+		if r.unread {
+			r.notify()
+		}
+	}
+	return r.changed
+}
 
 // Result returns the result so far.
-func (r *Round) Result() Result {
+func (r *Round) Result() quorum.Result {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.result
 }
 
-// Wait returns the result. Every round is decided within its timeout.
-func (r *Round) Wait() Result {
+// Wait returns the result. Every round is decided in bounded time.
+func (r *Round) Wait() quorum.Result {
 	for {
-		if result := r.Result(); result != Undecided {
+		if result := r.Result(); result != quorum.Undecided {
 			return result
 		}
-		<-r.changed
+		<-r.Changed()
 	}
 }
 
-// Faults says why votes are missing, and whether so many of the causes are incurable that trying again is useless.
-func (r *Round) Faults() (faults []Fault, incurable bool) {
+// snapshot returns the answers so far.
+func (r *Round) snapshot() []node.Answer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	curable := len(r.ops)
-	for i, n := range r.panel.Nodes {
-		switch a := &r.answers[i]; {
-		case a.Verdict == node.Unknown:
-			faults = append(faults, Fault{a.Detail.Addr, a.Detail.Err})
-			if node.Incurable(a.Detail.Err) {
-				curable--
-			}
-		case a.Marker != nil:
-			if err := r.panel.Doubt(r.ballot(), i); err != nil {
-				faults = append(faults, Fault{n.Addr(), err})
-			}
-		}
-	}
-	return faults, curable < Majority(len(r.ops))
+	return append([]node.Answer(nil), r.answers...)
 }
 
-// Details returns the details of the answers that have the verdict v.
-func (r *Round) Details(v node.Verdict) []node.Detail {
+var errOutlasted = errors.New("a vote for a key that outlasts the quarantine must take less time than that (see WithQuarantine)")
+
+// Unavailable says why votes are missing. It is final if so many of the causes are incurable that trying again is useless.
+func (r *Round) Unavailable() *errs.Unavailable {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var details []node.Detail
-	for _, a := range r.answers {
-		if a.Verdict == v && a.Detail != nil {
-			details = append(details, *a.Detail)
-		}
-	}
-	return details
-}
-
-func (r *Round) ballot() Ballot {
-	b := Ballot{Answers: r.answers, Acquire: r.Kind == node.Acquire}
-	if r.claim != nil {
-		b.Quarantine = r.claim.Quarantine
-	}
-	return b
-}
-
-// present is the ballot without the nodes that are known to be failing. It may end a wait, but never grants anything.
-func (r *Round) present() Ballot {
+	outage := &errs.Unavailable{}
+	incurable := 0
 	b := r.ballot()
-	for i, n := range r.panel.Nodes {
-		if n.Failing() {
-			b.absent |= 1 << i
+	for i, a := range r.answers {
+		fault := errs.Fault{Addr: r.nodes.all[i].Addr()}
+		switch {
+		case a.Fault != nil:
+			fault = errs.Fault(*a.Fault)
+		case a.State != nil && b.TooSlow():
+			fault.Err = errOutlasted
+		case a.State != nil:
+			fault.Err = node.Recovering(r.nodes.guard, a.State, r.Term)
+		}
+		if fault.Err != nil {
+			outage.Faults = append(outage.Faults, fault)
+		}
+		if node.Incurable(fault.Err) {
+			incurable++
 		}
 	}
-	return b
+	outage.Final = quorum.Blocks(incurable, len(r.ops))
+	return outage
 }

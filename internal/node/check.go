@@ -1,0 +1,136 @@
+package node
+
+import (
+	"time"
+
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
+)
+
+// Votes are judged by the view that the link had before it sent them. So each batch that votes ends with a check, on the
+// same connection, that the server still matches that view. If it does not, the votes are void.
+//
+// The full check reads the marker, the clock and INFO. The light check reads only the marker and the connection's client
+// id, and stands on a full one that came just before it.
+
+const (
+	// lightCheckLife is the most time from a full check's request to the reply of a light one that stands on it.
+	lightCheckLife = 100 * time.Millisecond
+	// lightCheckUntil leaves the time for that reply.
+	lightCheckUntil = 80 * time.Millisecond
+)
+
+var clientIDCommand = driver.Command{"client", "id"}
+
+// fullCheck is a connection's latest full check that passed.
+type fullCheck struct {
+	view     *view
+	asked    time.Time
+	clientID int64
+}
+
+// pinned reports whether the connection's client id shows that the server is still the one that a full check read.
+func (b *batch) pinned() bool { return b.view.direct && !b.view.replicated && b.conn.wire.Dedicated() }
+
+// appendCheck ends the batch with a check. A light one could come too late for a renewal, which may take long.
+func (b *batch) appendCheck(renews bool) {
+	v := b.view
+	recent := b.last.view == v && b.began.Sub(b.last.asked)+b.took < lightCheckUntil
+	b.light = recent && v.layout != sharded && v.shards[0].key.Key != "" && (v.source == infoHidden || b.pinned() && !renews)
+	b.check = len(b.commands)
+	switch {
+	case b.light:
+		b.addWords("get", v.shards[0].key.Key)
+	default:
+		for i := range v.shards {
+			b.add(v.shards[i].key.Peek(v.source == infoInScript))
+		}
+		if v.source == infoBeside {
+			b.commands = append(b.commands, infoCommands...)
+		}
+	}
+	if b.pinned() {
+		b.add(clientIDCommand)
+	}
+}
+
+// judgeCheck returns nil if the server matches the view.
+func (b *batch) judgeCheck() error {
+	replies := b.replies[b.check:]
+	var clientID int64
+	if b.pinned() {
+		clientID = replies[len(replies)-1].Int
+	}
+	if b.light {
+		return b.judgeLightCheck(replies[0], clientID)
+	}
+	for i := range b.view.shards {
+		if err := b.judgeShard(i, replies); err != nil {
+			b.link.guard.contradict(b.view)
+			return err
+		}
+	}
+	b.link.guard.confirm(b.began)
+	b.last = fullCheck{b.view, b.began, clientID}
+	return nil
+}
+
+func (b *batch) judgeLightCheck(marker driver.Reply, clientID int64) error {
+	inTime := b.view.source == infoHidden || b.replied.Sub(b.last.asked) < lightCheckLife
+	if marker.Kind == driver.String && marker.Text == b.view.shards[0].text && clientID == b.last.clientID && inTime {
+		return nil
+	}
+	b.last = fullCheck{}
+	return errChanged
+}
+
+func (b *batch) judgeShard(i int, replies []driver.Reply) error {
+	v := b.view
+	s := &v.shards[i]
+	peek, err := protocol.DecodePeek(replies[i])
+	if code, _ := refusalCode(err); code == "ASK" || code == "MOVED" {
+		return errChanged // the marker's slot is moving
+	} else if err != nil {
+		return err
+	}
+	switch v.source {
+	case infoBeside:
+		peek.Info = joinInfo(replies[len(v.shards):][:len(infoCommands)])
+	case infoHidden:
+		peek.Info = s.info
+	default:
+	}
+	if peek.Info.Role == "slave" {
+		return errReplica
+	}
+	if peek.Marker != s.text || !b.link.matches(s, peek) {
+		return errChanged
+	}
+	b.link.guard.readClock(v, i, peek.Now, b.began)
+	return nil
+}
+
+// matches reports whether a server that still has the shard's marker gives no reason to change it, or the view.
+func (l *link) matches(s *shard, peek protocol.Peek) bool {
+	info := peek.Info
+	sameSetup := info.Policy == s.info.Policy && info.Silent == s.info.Silent && info.Replicas == s.info.Replicas
+	sighting := quorum.Sighting{Now: peek.Now, Info: info, Found: &s.marker, Known: &s.marker}
+	return sameSetup && info.Run == s.info.Run && l.wantedMarker(sighting) == s.marker
+}
+
+// stateInMessage returns the state of the server that sent a grant with the given proof, or nil if the grant cannot count
+// as its vote: the server has changed, or its replicas must acknowledge the key first.
+func (l *link) stateInMessage(proof *protocol.Proof) *quorum.NodeState {
+	v := l.guard.view.Load()
+	if proof == nil || v == nil || v.layout != oneKeyspace || !l.guard.fresh.Load() {
+		return nil
+	}
+	s := &v.shards[0]
+	unchanged := proof.Marker == s.text && proof.Run == s.info.Run && proof.Parent == s.info.Parent
+	if !unchanged || l.acksNeeded(v, 0) > 0 || l.node.cfg.Acks == AutoAcks && v.replicated {
+		return nil
+	}
+	l.guard.readClock(v, 0, proof.Now, time.Time{})
+	return l.guard.stateOf(v, time.Now())
+}

@@ -1,0 +1,129 @@
+package protocol
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quorlock/quorlock/driver"
+)
+
+// ErrReply is the error for a reply that is not of the expected form.
+var ErrReply = errors.New("unexpected reply")
+
+// InfoSections are the sections of INFO that Info is read from. Redis 6.2 takes one a call.
+var InfoSections = []string{"server", "replication", "memory"}
+
+// Peek is one reading of a server.
+type Peek struct {
+	Now    Millis
+	Marker string // as it is stored, or "" if there is none
+	Info   Info
+	// InfoRefusal is why the script could not read INFO, or "".
+	InfoRefusal string
+}
+
+// Peek returns the command that reads the server's clock and marker, and with info its Info.
+func (k MarkerKey) Peek(info bool) driver.Command {
+	if info {
+		return peekScript.eval(k.keys(), InfoSections...)
+	}
+	return peekScript.eval(k.keys())
+}
+
+// DecodePeek reads the reply to a Peek command.
+func DecodePeek(reply driver.Reply) (Peek, error) {
+	if len(reply.Items) != 5 {
+		return Peek{}, cmp.Or(reply.Err(), ErrReply)
+	}
+	return Peek{
+		Now:         Millis(reply.Items[0].Int*1000 + reply.Items[1].Int/1000),
+		Marker:      reply.Items[2].Text,
+		Info:        ParseInfo(reply.Items[3].Text),
+		InfoRefusal: reply.Items[4].Text,
+	}, nil
+}
+
+// Info is what matters of INFO. A field that the server hides is zero.
+type Info struct {
+	Run    string
+	Parent string // master_replid2, which is "" until a promotion
+	Uptime time.Duration
+	// Role is "master" or "slave".
+	Role string
+	// Replicas have acknowledged something. Silent ones are online and have not: they may still be loading.
+	Replicas, Silent int
+	// HadReplicas is true for up to an hour after the last replica has gone.
+	HadReplicas bool
+	// Policy is maxmemory_policy, or "" if the server has no limit on memory.
+	Policy string
+}
+
+// ParseInfo reads the text of INFO's sections.
+func ParseInfo(text string) Info {
+	uptime, _ := strconv.ParseInt(infoField(text, "uptime_in_seconds"), 10, 64)
+	info := Info{
+		Run:         infoField(text, "run_id"),
+		Parent:      parent(infoField(text, "master_replid2")),
+		Uptime:      time.Duration(uptime) * time.Second,
+		Role:        infoField(text, "role"),
+		HadReplicas: infoField(text, "repl_backlog_active") == "1",
+	}
+	if infoField(text, "maxmemory") != "0" {
+		info.Policy = infoField(text, "maxmemory_policy")
+	}
+	for i := 0; ; i++ {
+		replica := "," + infoField(text, "slave"+strconv.Itoa(i)) + ","
+		switch {
+		case replica == ",,":
+			return info
+		case strings.Contains(replica, ",state=") && !strings.Contains(replica, ",state=online,"):
+		case strings.Contains(replica, ",offset=0,"):
+			info.Silent++
+		default:
+			info.Replicas++
+		}
+	}
+}
+
+func infoField(text, name string) string {
+	_, rest, _ := strings.Cut(text, "\n"+name+":")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSuffix(value, "\r")
+}
+
+func parent(replid2 string) string {
+	if strings.Trim(replid2, "0") == "" {
+		return ""
+	}
+	return replid2
+}
+
+// ShardProbe returns commands that show how many servers are behind an endpoint, by way of so many keys.
+func (s Keyspace) ShardProbe(keys int) []driver.Command {
+	shared := s.Prefix + reserved + "probe:" + newID()
+	var commands []driver.Command
+	for n := range keys {
+		commands = append(commands, probeScript.eval([]string{s.probeKey(n), shared}, strconv.Itoa(n)))
+	}
+	return append(commands, probeScript.eval([]string{s.probeKey(0), shared}))
+}
+
+// DecodeShardProbe returns where the marker of each server that the probe found is.
+func (s Keyspace) DecodeShardProbe(replies []driver.Reply) ([]MarkerKey, error) {
+	var markers []MarkerKey
+	for n, reply := range replies[:len(replies)-1] {
+		if reply.Kind != driver.String {
+			return nil, cmp.Or(reply.Err(), ErrReply)
+		}
+		if reply.Text == strconv.Itoa(n) {
+			markers = append(markers, MarkerKey{Key: s.Marker(), Via: s.probeKey(n)})
+		}
+	}
+	if len(markers) == 1 {
+		markers[0].Via = ""
+	}
+	return markers, nil
+}

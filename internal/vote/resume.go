@@ -1,0 +1,78 @@
+package vote
+
+import (
+	"time"
+
+	"github.com/quorlock/quorlock/internal/errs"
+	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/quorum"
+)
+
+// maxSplits bounds how often a Resume tries again after it has split the nodes with others.
+const maxSplits = 10
+
+// Resume swaps the claim's value in for the token old, and returns when the vote that won was sent. oldTTL is that of
+// the lease that was detached.
+func (c *Claim) Resume(call Call, old protocol.Value, term Term, oldTTL time.Duration) (time.Time, error) {
+	c.noteKeyLife(max(term.KeyLife, oldTTL))
+	ask := func(kind node.Kind, decide func(quorum.Count) quorum.Result) *Round {
+		r := c.round(kind, decide, term, call.Timeouts)
+		r.Arg = string(old)
+		return r.send(nil)
+	}
+	deadline := time.Now().Add(call.Timeouts.Usual)
+	c.nextValue(time.Now())
+	for tries, splits := 0, 0; ; tries++ {
+		r := ask(node.Resume, decideResume)
+		result, err := call.await(r)
+		switch {
+		case err != nil || result == quorum.Granted:
+			return r.Sent, err
+		case r.isSplit() && splits < maxSplits:
+			// All give their nodes back, and come again at different times. The new token is safe from a late Unresume.
+			splits++
+			_, err = call.await(ask(node.Unresume, quorum.DecideHeard))
+			c.nextValue(time.Now())
+			if err == nil {
+				err = call.wait(errs.ErrNoAnswer, nil, time.After(2*jitter(time.Since(r.Sent)+time.Millisecond<<min(splits, 5))))
+			}
+		case result == quorum.Refused || r.isSplit():
+			err = errs.ErrSpent
+		default:
+			err = call.pause(r.Unavailable(), tries, deadline)
+		}
+		if err != nil {
+			return time.Time{}, err
+		}
+	}
+}
+
+// decideResume hears every working node before it gives up, so that a split is seen whole.
+func decideResume(c quorum.Count) quorum.Result {
+	result := quorum.DecideSupport(c)
+	if result != quorum.Granted && quorum.DecideHeard(c) == quorum.Undecided {
+		return quorum.Undecided
+	}
+	return result
+}
+
+// isSplit reports whether several resumes share a majority of the nodes, and none has one of its own.
+func (r *Round) isSplit() bool {
+	answers, majority := r.snapshot(), quorum.Majority(len(r.ops))
+	mine, theirs := 0, 0
+	for _, a := range answers {
+		switch {
+		case a.Verdict == quorum.Yes:
+			mine++
+		case a.Verdict != quorum.No || a.Detail == nil:
+		case seenOn(answers, a.Detail.Holder) >= majority && !sameOwner(a.Detail.Holder, r.Value):
+			return false
+		default:
+			theirs++
+		}
+	}
+	return theirs > 0 && mine+theirs >= majority
+}
+
+func sameOwner(a, b protocol.Value) bool { return a.Ours() && a.Owner() == b.Owner() }
