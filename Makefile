@@ -24,14 +24,20 @@ sim: ## QUORLOCK_SIM_SEED replays one schedule
 torture: ## QUORLOCK_TORTURE_SEED repeats its faults
 	QUORLOCK_TORTURE=20m go test -count 1 -v -timeout 30m -run TestTortureLeavesOneHolder ./redlock
 
-bench: ## rewrites the tables and charts of docs/benchmarks.md
-	go test -C compare -run '^$$' -bench 'Load|Lone|Latency' -timeout 1h ./bench -rounds 15 -window 400ms | tee bench.out
-	go test -C compare -run '^$$' -bench 'Contended' -timeout 1h ./bench | tee -a bench.out
-	go test -C compare -run '^$$' -bench 'Sizes|Held|Names' -timeout 1h ./bench -rounds 3 -window 700ms | tee -a bench.out
-	go test -run '^$$' -bench 'Frozen' ./bench -rounds 3 -window 700ms | tee -a bench.out
-	go test -run '^$$' -bench 'Calls|Readers|Sets|Run' -benchtime 200ms -count 3 -p 1 . ./cmd/quorlock | tee -a bench.out
-	! grep FAIL bench.out
-	go run ./internal/testkit/bench/report < bench.out
+# Both targets rewrite their rows in compare/results.txt, and their tables and charts in docs/benchmarks.md.
+measure = go test -C compare ./bench -run '^$$' -timeout 1h -bench
+report = ! grep FAIL bench.out && go run -C compare/report . < bench.out
+
+bench: ## the comparison with other libraries
+	$(measure) 'Fleet|Lone|Load|Shared|Fence|Latency' -rounds 7 -window 300ms | tee bench.out
+	$(measure) 'Contended|Frozen|Held' -rounds 3 -window 700ms | tee -a bench.out
+	$(report)
+
+bench-more: ## other sizes, and the calls that the peers lack
+	$(measure) 'Sizes|Names' -rounds 3 -window 500ms | tee bench.out
+	$(measure) 'Calls|Readers|Sets' -benchtime 200ms -count 3 | tee -a bench.out
+	go test ./cmd/quorlock -run '^$$' -bench Run -benchtime 200ms -count 3 | tee -a bench.out
+	$(report)
 
 ci:
 	.ci/run

@@ -10,9 +10,12 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
@@ -20,7 +23,7 @@ import (
 var (
 	rounds = flag.Int("rounds", 5, "rounds for each contender")
 	window = flag.Duration("window", time.Second, "length of a round; contended cases take three times as long")
-	only   = flag.String("only", "", "run just the contender of this name, for profiling")
+	only   = flag.String("only", "", "run just the contenders of these names, separated by commas")
 )
 
 // stuckAfter is how long after a round a caller that has not returned is left behind, and counted as an error.
@@ -46,8 +49,7 @@ type Case struct {
 	Callers   int           // in each process
 	Contended bool          // all take one name, and hold it for a millisecond
 	Prefix    string        // of every name
-	// Cancellable gives callers a context that can end, as a request's can.
-	Cancellable bool
+	Evicting  bool          // the servers have a memory limit and volatile-lru, like most hosted ones
 }
 
 // Metrics are the figures of one round, by unit.
@@ -56,13 +58,13 @@ type Metrics map[string]float64
 // Compare measures each contender in turn, round after round, and reports the medians as sub-benchmarks.
 func Compare(b *testing.B, c Case, contenders ...Contender) {
 	if *only != "" {
-		contenders = slices.DeleteFunc(contenders, func(k Contender) bool { return k.Name != *only })
+		contenders = slices.DeleteFunc(contenders, func(k Contender) bool { return !slices.Contains(strings.Split(*only, ","), k.Name) })
 	}
 	servers, addrs := c.deploy(b)
 	samples := make([][]Metrics, len(contenders))
 	for round := range *rounds {
-		for turn := range contenders {
-			i := (turn + round) % len(contenders)
+		for place := range contenders {
+			i := (place + round) % len(contenders)
 			samples[i] = append(samples[i], c.round(b, contenders[i], servers, addrs))
 		}
 	}
@@ -96,7 +98,11 @@ func (c Case) deploy(b *testing.B) (servers []*rig.Server, addrs []string) {
 		cluster := rig.StartCluster(b, c.Nodes, false)
 		return cluster.Masters, cluster.Addrs()
 	}
-	fleet := rig.Real(b, c.Nodes)
+	var args []string
+	if c.Evicting {
+		args = []string{"--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru"}
+	}
+	fleet := rig.Real(b, c.Nodes, args...)
 	if c.Delay == 0 {
 		return fleet.Servers, fleet.Addrs()
 	}
@@ -126,7 +132,12 @@ func (c Case) round(b *testing.B, k Contender, servers []*rig.Server, addrs []st
 	defer s.close()
 	var locks []Lock
 	for range max(c.Processes, 1) {
-		locks = append(locks, k.Open(s, addrs))
+		lock := k.Open(s, addrs)
+		// The first lock connects, which for a fleet can take longer than the warm-up below.
+		unlock, err := lock(b.Context(), "warm-up")
+		require.NoError(b, err, k.Name)
+		require.NoError(b, unlock(), k.Name)
+		locks = append(locks, lock)
 	}
 	warm := c
 	warm.Contended = false

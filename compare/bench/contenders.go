@@ -20,6 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/driver/rueidisdriver"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
@@ -47,12 +49,69 @@ func Pipelined(d Driver) Driver {
 	}
 }
 
-// Quorlock is this library.
-func Quorlock(name string, d Driver, opts ...quorlock.Option) Contender {
+// Nodes connects quorlock to servers.
+type Nodes func(t testing.TB, addrs []string) []driver.Node
+
+// OnGoRedis is quorlock's driver for go-redis.
+func OnGoRedis(d Driver) Nodes {
+	return func(t testing.TB, addrs []string) []driver.Node { return rig.Nodes(t, "go-redis", d(t, addrs)) }
+}
+
+// OnRueidis is quorlock's driver for rueidis.
+func OnRueidis(t testing.TB, addrs []string) (nodes []driver.Node) {
+	for _, client := range rueidisClients(t, addrs) {
+		nodes = append(nodes, rueidisdriver.New(client))
+	}
+	return nodes
+}
+
+// rueidisClients returns a client for each server, or just one if they are a cluster.
+func rueidisClients(t testing.TB, addrs []string) (clients []rueidis.Client) {
+	for _, addr := range addrs {
+		// One connection for each server makes the largest batches, and is its fastest setting here.
+		client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, PipelineMultiplex: -1})
+		require.NoError(t, err)
+		t.Cleanup(client.Close)
+		clients = append(clients, client)
+		if client.Mode() == rueidis.ClientModeCluster {
+			break
+		}
+	}
+	return clients
+}
+
+// Quorlock is this library, on its defaults.
+func Quorlock(name string, nodes Nodes) Contender {
+	return quorlockWith(name, nodes, func(ctx context.Context, l *quorlock.Locker, name string) (*quorlock.Lease, error) {
+		return l.Mutex(name).Lock(ctx)
+	})
+}
+
+// Readers is this library with every caller reading one name.
+func Readers(name string, nodes Nodes) Contender {
+	return quorlockWith(name, nodes, func(ctx context.Context, l *quorlock.Locker, _ string) (*quorlock.Lease, error) {
+		return l.RWMutex("shared").RLocker().Lock(ctx)
+	})
+}
+
+// Fenced is this library with WithFence, and a caller that asks for the fence.
+func Fenced(name string, nodes Nodes) Contender {
+	return quorlockWith(name, nodes, func(ctx context.Context, l *quorlock.Locker, name string) (*quorlock.Lease, error) {
+		lease, err := l.Mutex(name).Lock(ctx)
+		if err == nil {
+			_, err = lease.Fence(ctx)
+		}
+		return lease, err
+	}, quorlock.WithFence(true))
+}
+
+func quorlockWith(
+	name string, nodes Nodes, lock func(context.Context, *quorlock.Locker, string) (*quorlock.Lease, error), opts ...quorlock.Option,
+) Contender {
 	return Contender{name, func(t testing.TB, addrs []string) Lock {
-		locker := rig.NewLocker(t, d(t, addrs), opts...)
+		locker := rig.Open(t, nodes(t, addrs), opts...)
 		return func(ctx context.Context, name string) (func() error, error) {
-			lease, err := locker.Mutex(name).Lock(ctx)
+			lease, err := lock(ctx, locker, name)
 			return func() error { return lease.Unlock(ctx) }, err
 		}
 	}}
@@ -73,11 +132,7 @@ func Over(d Driver) Pools {
 
 // Rueidis is redsync's adapter for rueidis.
 func Rueidis(t testing.TB, addrs []string) (pools []redsyncredis.Pool) {
-	for _, addr := range addrs {
-		// One connection for each server makes the largest batches, and is its fastest setting here.
-		client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, PipelineMultiplex: -1})
-		require.NoError(t, err)
-		t.Cleanup(client.Close)
+	for _, client := range rueidisClients(t, addrs) {
 		pools = append(pools, redsyncrueidis.NewPool(rueidiscompat.NewAdapter(client)))
 	}
 	return pools

@@ -16,16 +16,13 @@ type caller struct {
 
 // drive runs the load for length, and returns its figures and the number of locks taken.
 func (c Case) drive(locks []Lock, length time.Duration) (Metrics, float64) {
-	ctx := context.Background()
-	if c.Cancellable {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-	}
 	callers := len(locks) * c.Callers
 	end, finished := time.Now().Add(length), make(chan caller, callers)
 	for i := range callers {
 		go func() {
+			// Each caller has a context that can be cancelled, as a request does.
+			ctx, cancel := context.WithCancel(context.Background())
+			defer cancel()
 			name := c.Prefix + strconv.FormatInt(end.UnixMilli(), 36) + ":"
 			if !c.Contended {
 				name += strconv.Itoa(i) + ":"

@@ -5,39 +5,32 @@ package bench
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
-
-	"github.com/quorlock/quorlock/internal/quorum"
 )
-
-// Floors are not usable locks. Each does only a part of quorlock's work, so that its rate bounds what tuning the rest
-// could gain.
 
 const floorTTL = 10 * time.Second
 
-var (
-	compareAndDelete = redis.NewScript(`return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`)
-	readMarker       = redis.NewScript(`redis.call('INFO', 'server') redis.call('TIME') return redis.call('GET', KEYS[1]) or ''`)
-)
+var compareAndDelete = redis.NewScript(`return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`)
 
-// Bare is go-redis alone, for one caller: a SET and a compared release, which return once a majority has answered. With
-// marker, each SET is followed by the three reads that the restart guard needs.
-func Bare(name string, marker bool) Contender {
-	return Contender{name, func(t testing.TB, addrs []string) Lock {
+// Floor is not a usable lock, but the least that one with a restart guard must do, on bare go-redis and for one caller: a
+// SET with a GET of the marker, and a short release script. Each returns once a majority has answered.
+func Floor() Contender {
+	return Contender{"floor", func(t testing.TB, addrs []string) Lock {
 		clients := Plain(t, addrs)
 		for _, client := range clients {
-			require.NoError(t, errors.Join(compareAndDelete.Load(t.Context(), client).Err(), readMarker.Load(t.Context(), client).Err()))
+			require.NoError(t, compareAndDelete.Load(t.Context(), client).Err())
+			require.NoError(t, client.Set(t.Context(), "marker", strings.Repeat("m", 200), 0).Err())
 		}
 		ask := broadcaster(t, clients)
 		return func(ctx context.Context, name string) (func() error, error) {
 			err := ask(func(pipe redis.Pipeliner) {
-				if pipe.SetNX(ctx, name, "token", floorTTL); marker {
-					readMarker.EvalSha(ctx, pipe, []string{"marker"})
-				}
+				pipe.SetNX(ctx, name, "token", floorTTL)
+				pipe.Get(ctx, "marker")
 			})
 			return func() error {
 				return ask(func(pipe redis.Pipeliner) { compareAndDelete.EvalSha(ctx, pipe, []string{name}, "token") })
@@ -72,7 +65,7 @@ func broadcaster(t testing.TB, clients []redis.UniversalClient) func(fill func(r
 		for i, client := range clients {
 			queues[i] <- func() { answers <- send(client, fill) }
 		}
-		for range quorum.Majority(len(clients)) {
+		for range len(clients)/2 + 1 {
 			err = errors.Join(err, <-answers)
 		}
 		return err

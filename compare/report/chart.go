@@ -4,7 +4,6 @@ import (
 	"image/color"
 	"os"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -13,34 +12,43 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 )
 
-// chart is a grid of bar charts: a column for each set-up of a group, and a row for each unit.
+// chart is a grid of bar charts, one for each unit and set-up of a group.
 type chart struct {
 	group, file string
 	units       []string
 }
 
 var (
-	charts = []chart{{"Load", "load.png", []string{rate}}, {"Contended", "contended.png", []string{rate, p99}}}
-	axes   = map[string]string{rate: "locks per second (more is better)", p99: "p99 wait in ms (less is better)"}
+	charts = []chart{
+		{"Fleet", "fleet.png", []string{rate}},
+		{"Load", "load.png", []string{rate}},
+		{"Contended", "contended.png", []string{rate, p99}},
+	}
+	axes = map[string]string{rate: "locks per second (more is better)", p99: "p99 wait in ms (less is better)"}
 )
 
 func (c chart) draw(rows []row, path string) error {
 	plot.DefaultFont.Variant, plotter.DefaultFont.Variant = "Sans", "Sans"
 	setups := distinct(rows, setupOf)
-	grid := make([][]*plot.Plot, len(c.units))
-	for i, unit := range c.units {
+	columns := len(setups)
+	if columns%2 == 0 {
+		columns = 2
+	}
+	var plots []*plot.Plot
+	for _, unit := range c.units {
 		for _, setup := range setups {
 			p, err := bars(slices.DeleteFunc(where(rows, setupOf, setup), row.floor), unit)
 			if err != nil {
 				return err
 			}
-			grid[i] = append(grid[i], p)
+			plots = append(plots, p)
 		}
 	}
-	image := vgimg.NewWith(vgimg.UseWH(12*vg.Inch, vg.Length(len(c.units))*3*vg.Inch), vgimg.UseDPI(110))
+	grid := slices.Collect(slices.Chunk(plots, columns))
+	image := vgimg.NewWith(vgimg.UseWH(12*vg.Inch, vg.Length(len(grid))*2.6*vg.Inch), vgimg.UseDPI(110))
 	const pad = 12
 	tiles := draw.Tiles{
-		Rows: len(c.units), Cols: len(setups),
+		Rows: len(grid), Cols: columns,
 		PadX: pad, PadY: pad, PadTop: pad, PadBottom: pad, PadLeft: pad, PadRight: pad,
 	}
 	for i, canvases := range plot.Align(grid, tiles, draw.New(image)) {
@@ -60,7 +68,7 @@ func (c chart) draw(rows []row, path string) error {
 func bars(rows []row, unit string) (*plot.Plot, error) {
 	slices.Reverse(rows)
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text = strings.ReplaceAll(rows[0].setup, ",", ", "), axes[unit]
+	p.Title.Text, p.X.Label.Text = spaced(rows[0].setup), axes[unit]
 	var values plotter.XYLabels
 	for i, r := range rows {
 		bar, err := plotter.NewBarChart(plotter.Values{r.metrics[unit]}, 13)
@@ -68,7 +76,7 @@ func bars(rows []row, unit string) (*plot.Plot, error) {
 			return nil, err
 		}
 		bar.Horizontal, bar.XMin, bar.LineStyle.Width, bar.Color = true, float64(i), 0, color.Gray{Y: 170}
-		if r.subject == ours {
+		if r.ours() {
 			bar.Color = color.RGBA{R: 20, G: 100, B: 200, A: 255}
 		}
 		p.Add(bar)

@@ -1,11 +1,15 @@
-// Command report reads the output of `go test -bench` and rewrites the tables and charts of docs/benchmarks.md.
+// Command report reads the output of `go test -bench`. It keeps the rows in compare/results.txt, and rewrites their
+// tables and charts in docs/benchmarks.md. Benchmarks that were not run keep their figures.
 package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,12 +18,14 @@ import (
 	"strings"
 )
 
-const page = "docs/benchmarks.md"
+// The paths are from this directory.
+const page, resultsFile = "../../docs/benchmarks.md", "../results.txt"
 
 // row is one result, from a line such as "BenchmarkLoad/nodes=1/quorlock-2  1  9000 locks/s".
 type row struct {
 	group, setup, subject string
 	metrics               map[string]float64
+	text                  string
 }
 
 var resultLine = regexp.MustCompile(`(?m)^Benchmark(\w+)/(\S+)/(\S+?)(?:-\d+)?\s+\d+\s+(.*)$`)
@@ -27,13 +33,26 @@ var resultLine = regexp.MustCompile(`(?m)^Benchmark(\w+)/(\S+)/(\S+?)(?:-\d+)?\s
 func parse(text string) (groups map[string][]row) {
 	groups = map[string][]row{}
 	for _, m := range resultLine.FindAllStringSubmatch(text, -1) {
-		r := row{m[1], m[2], m[3], map[string]float64{}}
+		r := row{m[1], m[2], m[3], map[string]float64{}, strings.Join(strings.Fields(m[0]), " ")}
 		for pair := range slices.Chunk(strings.Fields(m[4]), 2) {
 			r.metrics[pair[len(pair)-1]], _ = strconv.ParseFloat(pair[0], 64)
 		}
 		groups[r.group] = append(groups[r.group], r)
 	}
 	return groups
+}
+
+// merge returns the rows of earlier, with those of each group that is in fresh replaced.
+func merge(earlier string, fresh map[string][]row) string {
+	groups := parse(earlier)
+	maps.Copy(groups, fresh)
+	var text strings.Builder
+	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		for _, r := range groups[group] {
+			text.WriteString(r.text + "\n")
+		}
+	}
+	return text.String()
 }
 
 func run() error {
@@ -62,7 +81,11 @@ func run() error {
 			}
 		}
 	}
-	return os.WriteFile(page, doc, 0o644)
+	earlier, err := os.ReadFile(resultsFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return errors.Join(os.WriteFile(resultsFile, []byte(merge(string(earlier), groups)), 0o644), os.WriteFile(page, doc, 0o644))
 }
 
 func main() {

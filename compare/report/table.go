@@ -1,23 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 const (
-	ours = "quorlock"
-	rate = "locks/s"
-	p99  = "p99-ms"
+	ours     = "quorlock"
+	rate     = "locks/s"
+	p99      = "p99-ms"
+	redisCPU = "redis-µs"
 )
 
-var units = []string{
-	rate, p99, "jain", "go-µs", "redis-µs", "cmds/lock", "errors",
-	"lost", "B/lease", "goroutines", "heap-growth-KiB", "keys-left",
-}
+// sameClient lists the groups in which quorlock is compared with the peers on its own Redis client.
+var sameClient = []string{"Fleet", "Lone"}
+
+// extras are the figures that a table shows if its benchmark has them.
+var extras = []string{"jain", "lost", "B/lease", "goroutines", "heap-growth-KiB", "keys-left"}
 
 // distinct returns the values of a field in order of first appearance.
 func distinct(rows []row, field func(row) string) (values []string) {
@@ -29,55 +31,100 @@ func distinct(rows []row, field func(row) string) (values []string) {
 	return values
 }
 
-// floor reports whether r is a part of quorlock's work, and so no peer.
-func (r row) floor() bool { return strings.HasPrefix(r.subject, "floor:") }
+func (r row) floor() bool { return r.subject == "floor" }
+func (r row) ours() bool  { return strings.HasPrefix(r.subject, ours) }
+func (r row) peer() bool  { return !r.ours() && !r.floor() }
+
+func clientOf(r row) string {
+	if strings.Contains(r.subject, "rueidis") {
+		return "rueidis"
+	}
+	return "go-redis"
+}
 
 func setupOf(r row) string   { return r.setup }
 func subjectOf(r row) string { return r.subject }
 
 func where(rows []row, field func(row) string, value string) []row {
-	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return field(r) != value })
+	return keep(rows, func(r row) bool { return field(r) == value })
+}
+
+func keep(rows []row, wanted func(row) bool) []row {
+	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !wanted(r) })
 }
 
 func table(rows []row) string {
-	if _, timed := rows[0].metrics["ns/op"]; timed {
+	_, timed := rows[0].metrics["ns/op"]
+	_, compared := rows[0].metrics[rate]
+	switch {
+	case timed:
 		return markdown(times(rows))
+	case compared:
+		return markdown(comparison(rows))
 	}
-	columns := slices.DeleteFunc(slices.Clone(units), func(unit string) bool { _, ok := rows[0].metrics[unit]; return !ok })
-	lines := [][]string{append([]string{"Case", ""}, columns...)}
-	for _, setup := range distinct(rows, setupOf) {
-		rivals := where(rows, setupOf, setup)
-		for _, r := range rivals {
-			line := []string{setup, r.subject}
-			for _, unit := range columns {
-				line = append(line, number(r.metrics[unit]))
-				switch {
-				case r.subject == ours && len(rivals) > 1 && (unit == rate || unit == p99):
-					line[len(line)-1] += fmt.Sprintf(" **(%.2fx)**", ratio(r, rivals, unit))
-				case r.floor() && unit == rate:
-					line[len(line)-1] += fmt.Sprintf(" (%.2fx)", ratio(r, rivals, unit))
-				}
-			}
-			lines, setup = append(lines, line), ""
+	units := extrasOf(rows[0])
+	lines := [][]string{append([]string{"Case"}, units...)}
+	for _, r := range rows {
+		line := []string{spaced(r.setup + "," + r.subject)}
+		for _, unit := range units {
+			line = append(line, number(r.metrics[unit]))
 		}
+		lines = append(lines, line)
 	}
 	return markdown(lines)
 }
 
-// ratio compares r with the best peer: above 1 is better.
-func ratio(r row, all []row, unit string) float64 {
-	worst := math.Inf(1)
-	for _, peer := range all {
-		switch {
-		case peer.subject == ours, peer.floor():
-		case unit == p99:
-			worst = min(worst, peer.metrics[unit]/r.metrics[unit])
-		default:
-			worst = min(worst, r.metrics[unit]/peer.metrics[unit])
-		}
-	}
-	return worst
+func extrasOf(r row) []string {
+	return slices.DeleteFunc(slices.Clone(extras), func(unit string) bool { _, ok := r.metrics[unit]; return !ok })
 }
+
+func spaced(setup string) string { return strings.ReplaceAll(setup, ",", ", ") }
+
+// comparison has a line for each row of quorlock, beside its fastest peer.
+func comparison(rows []row) [][]string {
+	byClient := slices.Contains(sameClient, rows[0].group)
+	units := append([]string{p99, redisCPU}, extrasOf(rows[0])...)
+	if slices.ContainsFunc(rows, func(r row) bool { return r.ours() && r.metrics["errors"] > 0 }) {
+		units = append(units, "errors")
+	}
+	head := []string{"Case", "Client", "Against", rate, "Ratio"}
+	if byClient {
+		head = append(head, "Against any peer", "Floor")
+	}
+	lines := [][]string{append(head, units...)}
+	for _, r := range keep(rows, row.ours) {
+		rivals := where(rows, setupOf, r.setup)
+		all := keep(rivals, row.peer)
+		peers := all
+		if byClient {
+			peers = where(all, clientOf, clientOf(r))
+		}
+		if len(peers) == 0 {
+			continue
+		}
+		best := fastest(peers)
+		both := func(unit string) string { return number(r.metrics[unit]) + " / " + number(best.metrics[unit]) }
+		line := []string{spaced(r.setup), clientOf(r), best.subject, both(rate), "**" + ratio(r, best) + "**"}
+		if byClient {
+			floor := ""
+			if floors := where(keep(rivals, row.floor), clientOf, clientOf(r)); len(floors) > 0 {
+				floor = ratio(floors[0], best)
+			}
+			line = append(line, ratio(r, fastest(all)), floor)
+		}
+		for _, unit := range units {
+			line = append(line, both(unit))
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func fastest(rows []row) row {
+	return slices.MaxFunc(rows, func(a, b row) int { return cmp.Compare(a.metrics[rate], b.metrics[rate]) })
+}
+
+func ratio(r, peer row) string { return fmt.Sprintf("%.2fx", r.metrics[rate]/peer.metrics[rate]) }
 
 // times has a column for each set-up, with the median of a benchmark's runs.
 func times(rows []row) [][]string {

@@ -1,0 +1,2 @@
+// Package newest has only tests, of features of go-redis that the main module's older version lacks.
+package newest
