@@ -100,7 +100,6 @@ func TestUnsafeClientsAreRefused(t *testing.T) {
 		"nodes 1 and 3":             {clients[0], clients[1], clients[0]},
 		"nodes 1 and 2":             {clients[0], otherDB},
 		"Ring":                      {ring},
-		"MultiDBClient":             {&redis.MultiDBClient{}},
 		"ClusterClient":             {sharded},
 		"ParseURL":                  {url},
 		"limit of 64":               make([]redis.UniversalClient, 65),

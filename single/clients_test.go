@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -38,19 +39,23 @@ func TestEveryKindOfClientWorks(t *testing.T) {
 		}
 	}
 	plain := with(redis.Options{})
-	pipelined := func(open func(*redis.Client) (*redis.AutoPipeliner, error)) func(rig.Story, *rig.Server) redis.UniversalClient {
+	pipelined := func(method string) func(rig.Story, *rig.Server) redis.UniversalClient {
 		return func(s rig.Story, server *rig.Server) redis.UniversalClient {
-			client, err := open(plain(s, server).(*redis.Client))
-			require.NoError(s, err)
-			return client
+			open := reflect.ValueOf(plain(s, server)).MethodByName(method)
+			if !open.IsValid() {
+				s.Skip("this version of go-redis has no " + method)
+			}
+			results := open.Call(nil)
+			require.Nil(s, results[1].Interface())
+			return results[0].Interface().(redis.UniversalClient)
 		}
 	}
 	for name, open := range map[string]func(rig.Story, *rig.Server) redis.UniversalClient{
 		"RESP2":                 with(redis.Options{Protocol: 2}),
 		"ContextTimeoutEnabled": with(redis.Options{ContextTimeoutEnabled: true}),
 		"a pool of one":         with(redis.Options{PoolSize: 1}),
-		"AutoPipeliner":         pipelined((*redis.Client).AutoPipeline),
-		"async AutoPipeliner":   pipelined((*redis.Client).AsyncAutoPipeline),
+		"AutoPipeliner":         pipelined("AutoPipeline"),
+		"async AutoPipeliner":   pipelined("AsyncAutoPipeline"),
 		"wrapped":               func(s rig.Story, server *rig.Server) redis.UniversalClient { return traced{plain(s, server)} },
 	} {
 		t.Run(name, func(t *testing.T) {

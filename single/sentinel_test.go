@@ -32,7 +32,7 @@ func (s monitored) options() *redis.FailoverOptions {
 }
 
 func (s monitored) locker() *quorlock.Locker {
-	return warm(s.Story, newLocker(s.Story, rig.Closing(s, redis.NewFailoverClient(s.options()))))
+	return warm(s.Story, newLocker(s.Story, rig.FailoverClient(s, s.options())))
 }
 
 // failOver asks until Sentinel finds the replica fit.

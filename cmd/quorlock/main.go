@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/quorlock/quorlock"
@@ -38,7 +37,7 @@ func (e exit) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.cause
 func usagef(format string, args ...any) error { return exit{exitUsage, fmt.Errorf(format, args...)} }
 
 func main() {
-	logging.Disable() // go-redis logs every failed dial
+	silenceClients()
 	if err := newRoot().Execute(); err != nil {
 		e := exitFor(err)
 		if e.cause != nil {

@@ -41,7 +41,7 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		"status job --redis ADDR --redis redis://ADDR/1":                             "same server",
 		"status job --redis http://ADDR":                                             "scheme",
 		"status job --redis redis://ADDR?bogus=1":                                    "bogus",
-		"status job --redis redis://ADDR?pool_size=99999999999":                      "PoolSize",
+		"status job --redis redis://ADDR?pool_sise=9":                                "pool_sise",
 		"status job --redis redis://ADDR/first":                                      "database",
 		"status job --redis redis://ADDR/-1":                                         "database",
 		"status job --redis redis://ADDR/1?db=2":                                     "two databases",

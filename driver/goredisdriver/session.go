@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -43,10 +44,12 @@ func openSession(ctx context.Context, user *redis.Options, view clientView) (*se
 	var used atomic.Bool
 	options := singleUseOptions(user)
 	options.Dialer = func(context.Context, string, string) (net.Conn, error) {
-		// go-redis must never replace the connection unseen. It would log an error and keep trying, so it gets a dead one.
+		// go-redis must never replace the connection unseen, as it tries to after READONLY or with new streaming credentials.
+		// It would log an error and keep trying, so it gets a connection that has hung up.
 		if used.Swap(true) {
-			_ = network.Close()
-			return &socket{Conn: network}, nil
+			dead, peer := net.Pipe()
+			_ = peer.Close()
+			return dead, nil
 		}
 		return s.socket, nil
 	}
@@ -58,7 +61,6 @@ func openSession(ctx context.Context, user *redis.Options, view clientView) (*se
 		return err
 	}
 	s.client = redis.NewClient(options)
-	s.client.AddHook(fullServerHook{})
 	s.adoptHooks()
 	return s, nil
 }
@@ -73,7 +75,12 @@ func (s *session) adoptHooks() {
 
 // logIn runs the handshake. Only a command starts it, so it issues a PING that never leaves the process.
 func (s *session) logIn(ctx context.Context) error {
-	return s.client.Process(ctx, localPing{redis.NewCmd(ctx, "ping")})
+	err := s.client.Process(ctx, localPing{redis.NewCmd(ctx, "ping")})
+	// go-redis takes this for a server without HELLO, and would report only the hang-up that follows.
+	if refusal := s.socket.firstRefusal; strings.Contains(refusal, "max number of clients") {
+		return driver.ServerError(refusal)
+	}
+	return err
 }
 
 func (s *session) close() {
@@ -95,25 +102,5 @@ func (h adoptedHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 			return next(ctx, cmd)
 		}
 		return hooked(ctx, cmd)
-	}
-}
-
-// fullServerHook fails the handshake with a server that has too many clients. go-redis would take that answer for a
-// server without HELLO, and report only the hang-up that follows.
-type fullServerHook struct{}
-
-func (fullServerHook) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (fullServerHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-
-func (fullServerHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		err := next(ctx, cmd)
-		if err != nil && redis.HasErrorPrefix(err, "max number of clients") {
-			return driver.ServerError(err.Error())
-		}
-		return err
 	}
 }

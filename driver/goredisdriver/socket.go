@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 )
 
@@ -14,6 +15,9 @@ type socket struct {
 	skipped []byte // the name of a command to answer here, as it looks on the wire
 	answer  string
 	unread  string
+
+	heard        bool
+	firstRefusal string // the server's first reply, if that was an error
 }
 
 // answerNext makes the socket answer the next write itself, if it is the named command.
@@ -34,12 +38,19 @@ func (s *socket) Write(data []byte) (int, error) {
 }
 
 func (s *socket) Read(buffer []byte) (int, error) {
-	if s.unread == "" {
-		return s.Conn.Read(buffer)
+	if s.unread != "" {
+		n := copy(buffer, s.unread)
+		s.unread = s.unread[n:]
+		return n, nil
 	}
-	n := copy(buffer, s.unread)
-	s.unread = s.unread[n:]
-	return n, nil
+	n, err := s.Conn.Read(buffer)
+	if !s.heard && n > 0 {
+		s.heard = true
+		if buffer[0] == '-' {
+			s.firstRefusal, _, _ = strings.Cut(string(buffer[1:n]), "\r")
+		}
+	}
+	return n, err
 }
 
 func (*socket) SetDeadline(time.Time) error      { return nil }

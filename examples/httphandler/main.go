@@ -13,8 +13,6 @@ import (
 	"net/http/httptest"
 	"os"
 
-	"github.com/redis/go-redis/v9/logging"
-
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/locktest"
 )
@@ -23,7 +21,6 @@ import (
 const prefix = "lock:shop:"
 
 func main() {
-	logging.Disable() // go-redis logs every failed dial
 	if err := run(os.Stdout); err != nil {
 		log.Fatal(err)
 	}

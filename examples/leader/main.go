@@ -16,14 +16,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/redis/go-redis/v9/logging"
-
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/locktest"
 )
 
 func main() {
-	logging.Disable() // go-redis logs every failed dial
 	log.SetFlags(0)
 	log.SetOutput(os.Stdout)
 	stay := flag.Bool("stay", false, "run until SIGTERM or Ctrl-C")

@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/locktest"
@@ -33,7 +32,6 @@ const (
 )
 
 func main() {
-	logging.Disable() // go-redis logs every failed dial
 	log.SetFlags(0)
 	run := onEmbedded
 	flag.Func("redis", "use the real servers at `URL[,URL...]`, not five embedded nodes", func(urls string) error {

@@ -3,12 +3,14 @@
 package gateway_test
 
 import (
-	"context"
+	"bufio"
 	"fmt"
+	"net"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/push"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -63,21 +65,23 @@ func TestInfoCanBeHidden(t *testing.T) {
 	}
 }
 
-type noticed struct{ notices *[]string }
-
-func (n noticed) HandlePushNotification(_ context.Context, _ push.NotificationHandlerContext, notice []any) error {
-	*n.notices = append(*n.notices, fmt.Sprint(notice))
-	return nil
-}
-
 func TestAPushComesBeforeTheNextReply(t *testing.T) {
 	s := rig.NewStory(t)
 	g := rig.Gateway(s, gateway.Options{Maintenance: true}, rig.Start(s))
-	client := connect(s, g)
-	var notices []string
-	require.NoError(s, client.RegisterPushNotificationHandler("NEWS", noticed{&notices}, false))
-	require.NoError(s, client.Ping(s.Ctx).Err())
+	conn, err := net.Dial("tcp", g.Addr())
+	require.NoError(s, err)
+	defer conn.Close()
+	require.NoError(s, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	lines := bufio.NewScanner(conn)
+	ping := func(before string) (received []string) {
+		_, err := fmt.Fprint(conn, before, "*1\r\n$4\r\nping\r\n")
+		require.NoError(s, err)
+		for lines.Scan() && lines.Text() != "+PONG" {
+			received = append(received, lines.Text())
+		}
+		return received
+	}
+	ping("*2\r\n$5\r\nhello\r\n$1\r\n3\r\n")
 	g.Push("NEWS", "1")
-	require.NoError(s, client.Ping(s.Ctx).Err())
-	assert.Equal(s, []string{"[NEWS 1]"}, notices)
+	assert.Regexp(s, `^>2 .*NEWS .*1$`, strings.Join(ping(""), " "))
 }

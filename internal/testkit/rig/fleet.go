@@ -13,8 +13,6 @@ import (
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/locktest"
-	"github.com/quorlock/quorlock/redlock"
-	"github.com/quorlock/quorlock/single"
 )
 
 // Node is a real or an embedded server.
@@ -124,17 +122,9 @@ func Clients(t testing.TB, addrs ...string) []redis.UniversalClient {
 }
 
 // NewLocker returns a Locker that is closed when the test ends: single for one client, redlock for several.
-func NewLocker(t testing.TB, clients []redis.UniversalClient, opts ...quorlock.Option) (locker *quorlock.Locker) {
+func NewLocker(t testing.TB, clients []redis.UniversalClient, opts ...quorlock.Option) *quorlock.Locker {
 	t.Helper()
-	var err error
-	if len(clients) == 1 {
-		locker, err = single.New(clients[0], opts...)
-	} else {
-		locker, err = redlock.New(clients, opts...)
-	}
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = locker.Close() })
-	return locker
+	return Open(t, Nodes(t, nextDriver(), clients), opts...)
 }
 
 // Links is one process's connections to the nodes.

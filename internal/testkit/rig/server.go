@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,14 +25,18 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 )
 
 // Patience bounds every wait for something that should happen soon.
 const Patience = 20 * time.Second
 
-func init() { logging.Disable() } // go-redis logs every failed dial
+// go-redis logs every failed dial.
+func init() { redis.SetLogger(quietLog{}) }
+
+type quietLog struct{}
+
+func (quietLog) Printf(context.Context, string, ...any) {}
 
 // Server is a Redis process that ends with its test.
 type Server struct {
@@ -62,7 +67,12 @@ func prepare(t testing.TB) *Server {
 	t.Helper()
 	program := Program(t, cmp.Or(os.Getenv("QUORLOCK_TEST_SERVER"), "redis-server"))
 	s := &Server{t: t, program: program, dir: t.TempDir(), port: FreePort(t)}
-	s.admin = redis.NewClient(&redis.Options{Addr: s.Addr(), DialerRetries: 1, PoolSize: 1000})
+	options := &redis.Options{Addr: s.Addr(), PoolSize: 1000}
+	// Newer versions of go-redis try a refused port for 400 ms.
+	if tries := reflect.ValueOf(options).Elem().FieldByName("DialerRetries"); tries.IsValid() {
+		tries.SetInt(1)
+	}
+	s.admin = redis.NewClient(options)
 	t.Cleanup(func() {
 		s.Kill()
 		_ = s.admin.Close()
