@@ -58,7 +58,7 @@ linters:
             - github.com/valkey-io/
         basics:
           list-mode: strict
-          files: ["${config-path}/internal/clock/*.go", "${config-path}/internal/errs/*.go", "${config-path}/internal/event/*.go", "${config-path}/internal/inflight/*.go", "${config-path}/internal/config/*.go", "${config-path}/watchdog/*.go", "!$test"]
+          files: ["${config-path}/internal/clock/*.go", "${config-path}/internal/errs/*.go", "${config-path}/internal/event/*.go", "${config-path}/internal/inflight/*.go", "${config-path}/watchdog/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/quorlock/quorlock/internal/clock$
@@ -106,6 +106,15 @@ linters:
             - github.com/quorlock/quorlock/internal/protocol$
             - github.com/quorlock/quorlock/internal/quorum$
             - github.com/quorlock/quorlock/internal/node$
+        config:
+          list-mode: strict
+          files: ["${config-path}/internal/config/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/quorlock/quorlock/internal/errs$
+            - github.com/quorlock/quorlock/internal/event$
+            - github.com/quorlock/quorlock/internal/quorum$
+            - github.com/quorlock/quorlock/internal/vote$
         held:
           list-mode: strict
           files: ["${config-path}/internal/held/*.go", "!$test"]
@@ -135,6 +144,7 @@ linters:
             - github.com/quorlock/quorlock/internal/quorum$
             - github.com/quorlock/quorlock/internal/vote$
             - github.com/quorlock/quorlock/internal/held$
+            - github.com/quorlock/quorlock/driver$
             - github.com/petermattis/goid$
         root:
           list-mode: strict

@@ -27,9 +27,9 @@ func inBubbles(t *testing.T, test func(t *testing.T, cluster *locktest.Cluster))
 	}
 }
 
-func locker(t *testing.T, c *locktest.Cluster, opts ...quorlock.Option) *quorlock.Locker {
+func locker(t *testing.T, c *locktest.Cluster) *quorlock.Locker {
 	t.Helper()
-	l, err := c.Locker(opts...)
+	l, err := c.Locker()
 	require.NoError(t, err)
 	return l
 }
@@ -103,6 +103,41 @@ func TestALeaseOutlivesAShortFaultInFakeTime(t *testing.T) {
 	})
 }
 
+func TestAHolderOutlivesARestartAndNewLocksWaitForTheQuarantine(t *testing.T) {
+	inBubbles(t, func(t *testing.T, cluster *locktest.Cluster) {
+		lease, rival := lock(t, cluster), locker(t, cluster)
+		_, err := rival.Mutex("job").TryLock(t.Context())
+		require.ErrorIs(t, err, quorlock.ErrLocked)
+		synctest.Wait()
+		for _, node := range cluster.Nodes {
+			require.NoError(t, node.Restart())
+		}
+		assert.Empty(t, cluster.Held())
+		_, err = rival.Mutex("job").TryLock(t.Context())
+		require.ErrorIs(t, err, quorlock.ErrUnavailable)
+
+		time.Sleep(15 * time.Second)
+		require.NoError(t, lease.Err())
+		assert.Equal(t, []string{"job"}, cluster.Held())
+		_, err = rival.Mutex("other").TryLock(t.Context())
+		assert.NoError(t, err)
+	})
+}
+
+func TestLoseEndsALongLeaseAndHeldShowsASemaphore(t *testing.T) {
+	inBubbles(t, func(t *testing.T, cluster *locktest.Cluster) {
+		lease := lock(t, cluster, quorlock.WithTTL(time.Hour))
+		synctest.Wait()
+		require.NoError(t, cluster.Lose("job"))
+		require.ErrorIs(t, lease.Extend(t.Context(), 0), quorlock.ErrLost)
+
+		_, err := locker(t, cluster).Semaphore("pool", 2).Lock(t.Context())
+		require.NoError(t, err)
+		synctest.Wait()
+		assert.Equal(t, []string{"pool"}, cluster.Held())
+	})
+}
+
 func TestClientsWorkInABubbleWithLargePipelinesAndManyCallers(t *testing.T) {
 	inBubbles(t, func(t *testing.T, cluster *locktest.Cluster) {
 		client, large := cluster.Clients()[0], strings.Repeat("v", 10_000)
@@ -142,7 +177,8 @@ func TestHeldShowsLocksAndNothingElse(t *testing.T) {
 		_, err := leases[0].Fence(t.Context())
 		require.NoError(t, err)
 		waiting, stop := context.WithCancel(t.Context())
-		go func() { _, _ = locker(t, cluster).Mutex("write").Lock(waiting) }()
+		rival := locker(t, cluster).Mutex("write")
+		go func() { _, _ = rival.Lock(waiting) }()
 		synctest.Wait()
 		assert.Equal(t, []string{"a", "b", "read", "write"}, cluster.Held())
 

@@ -52,7 +52,7 @@ func (c *commandCache) fill(ctx context.Context, commands []driver.Command) []*r
 		args := rest[:len(command):len(command)]
 		rest = rest[len(command):]
 		args[0] = c.name(command[0])
-		*c.cmds[i] = *redis.NewCmd(ctx, args...) //nolint:govet // nothing else refers to either command
+		*c.cmds[i] = *redis.NewCmd(ctx, args...)
 	}
 	return c.cmds[:len(commands)]
 }

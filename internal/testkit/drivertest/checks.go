@@ -136,7 +136,7 @@ func closeInterrupts(s suite) {
 	})
 	rig.Eventually(s, "the WAIT", func() bool { return server.Info("blocked_clients") == "1" })
 	server.Freeze()
-	await(s, background(func() error { conn.Close(); conn.Close(); return nil }), "Close")
+	_ = await(s, background(func() error { conn.Close(); conn.Close(); return nil }), "Close")
 	err := await(s, done, "Do")
 	require.Error(s, err)
 	assert.NotErrorIs(s, err, driver.ErrClosed, "the user's client is still open")
@@ -185,7 +185,7 @@ func login(s suite) {
 	var refusal driver.ServerError
 	require.ErrorAs(s, useOnce(s.Context(), node), &refusal)
 	assert.Regexp(s, "^WRONGPASS ", refusal)
-	require.ErrorAs(s, await(s, s.listen(node, "c").done, "Listen"), &refusal)
+	require.ErrorAs(s, await(s, s.listen(node).done, "Listen"), &refusal)
 	assert.Regexp(s, "^WRONGPASS ", refusal)
 }
 
@@ -211,7 +211,7 @@ func closedClient(s suite) {
 		assert.ErrorIs(s, err, driver.ErrClosed)
 	}
 	assert.ErrorIs(s, useOnce(s.Context(), node), driver.ErrClosed)
-	assert.ErrorIs(s, await(s, s.listen(node, "c").done, "Listen"), driver.ErrClosed)
+	assert.ErrorIs(s, await(s, s.listen(node).done, "Listen"), driver.ErrClosed)
 }
 
 func listens(s suite) {
@@ -224,7 +224,7 @@ func listens(s suite) {
 			func(l listener) { l.stop() },
 			func(listener) { server.Do("client", "kill", "type", "pubsub") },
 		} {
-			l := s.listen(node, "c")
+			l := s.listen(node)
 			await(s, l.live, "the confirmation")
 			for _, message := range []string{"one", "", "\x00\r\n"} {
 				require.Equal(s, "1", server.Do("publish", "c", message))
@@ -243,7 +243,7 @@ func listens(s suite) {
 func forbiddenChannel(s suite) {
 	server := rig.Start(s)
 	server.Do("acl", "setuser", "app", "on", ">secret", "~*", "resetchannels", "+@all")
-	l := s.listen(s.open(Target{Addrs: []string{server.Addr()}, Username: "app", Password: "secret"}), "c")
+	l := s.listen(s.open(Target{Addrs: []string{server.Addr()}, Username: "app", Password: "secret"}))
 	var refusal driver.ServerError
 	require.ErrorAs(s, await(s, l.done, "Listen"), &refusal)
 	assert.Regexp(s, "^NOPERM ", refusal)
@@ -275,7 +275,7 @@ func clusterServers(s suite) {
 	assert.Regexp(s, "^MOVED \\d+ "+servers.Addrs()[0], replies[0].Err())
 	assert.Equal(s, []driver.Reply{text("OK"), text("OK"), integer(0), text(servers.Masters[1].ID())}, replies[1:])
 
-	l := s.listen(cluster, "c")
+	l := s.listen(cluster)
 	await(s, l.live, "the confirmation")
 	Do(s, conn, "publish c hello")
 	assert.Equal(s, "hello", await(s, l.messages, "a message"))

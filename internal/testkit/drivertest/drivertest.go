@@ -134,11 +134,12 @@ type listener struct {
 	stop     context.CancelFunc
 }
 
-func (s suite) listen(node driver.Node, channel string) listener {
+// listen subscribes to the channel "c".
+func (s suite) listen(node driver.Node) listener {
 	ctx, stop := context.WithCancel(s.Context())
 	l := listener{live: make(chan struct{}, 10), messages: make(chan string, 10), stop: stop}
 	l.done = background(func() error {
-		return node.Listen(ctx, channel, func() { l.live <- struct{}{} }, func(text string) { l.messages <- text })
+		return node.Listen(ctx, "c", func() { l.live <- struct{}{} }, func(text string) { l.messages <- text })
 	})
 	return l
 }
