@@ -134,7 +134,7 @@ func TestLoseEndsALongLeaseAndHeldShowsASemaphore(t *testing.T) {
 		_, err := locker(t, cluster).Semaphore("pool", 2).Lock(t.Context())
 		require.NoError(t, err)
 		synctest.Wait()
-		assert.Equal(t, []string{"pool"}, cluster.Held())
+		assert.Regexp(t, `^\[pool#[01]]$`, fmt.Sprint(cluster.Held()))
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const sentinelPort = "26379"
+const serverPort, sentinelPort = "6379", "26379"
 
 // tuning matches go-redis's options for pools, buffers, retries and timeouts. A URL shared with an application may have
 // them, but they do not apply to the Locker's own connections.
@@ -71,6 +71,10 @@ func (q *query) parse(u url.URL) (*redis.Options, error) {
 	maps.DeleteFunc(q.Values, func(name string, _ []string) bool { return tuning.MatchString(name) })
 	plain := u
 	plain.Scheme, _, _ = strings.Cut(u.Scheme, "+")
+	if u.Scheme != "unix" {
+		// Older versions of go-redis mangle an IPv6 address without a port.
+		plain.Host = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), serverPort))
+	}
 	plain.RawQuery = q.Encode()
 	o, err := redis.ParseURL(plain.String())
 	if err = cmp.Or(q.err, err); err != nil {

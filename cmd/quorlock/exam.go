@@ -179,7 +179,7 @@ func (e *exam) tryCommands(ctx context.Context) bool {
 		switch {
 		case r.Need == NeedAcks && e.quorum:
 			continue
-		case r.Need == NeedLock && !redis.IsPermissionError(r.Err):
+		case r.Need == NeedLock && !redis.HasErrorPrefix(r.Err, "NOPERM"):
 			failure = cmp.Or(failure, fmt.Errorf("%s fails: %w", r.Command, r.Err))
 		default:
 			denied[r.Need] = append(denied[r.Need], "+"+strings.ToLower(r.Command))
