@@ -91,12 +91,6 @@ func forbidden(err error) bool {
 		"unknown command", "Unknown Redis command", "not allowed from script", "unsupported command")
 }
 
-// refused reports whether the server itself answered with err.
-func refused(err error) bool {
-	_, ok := errors.AsType[driver.ServerError](err)
-	return ok
-}
-
 // refusedWith reports whether err is a server's refusal that has one of the given parts.
 func refusedWith(err error, parts ...string) bool {
 	text, ok := errors.AsType[driver.ServerError](err)

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 
@@ -134,7 +133,7 @@ type Op struct {
 
 // Caller is the context of a goroutine that is about to wait for an op anyway, and so may make the round trip itself.
 // It is nil where there is none. If it ends during that round trip, the op gets no answer.
-type Caller = context.Context
+type Caller interface{ Done() <-chan struct{} }
 
 func (op *Op) needsState() bool { return op.Kind.IsVote() || op.Checked || op.checked }
 
