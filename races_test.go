@@ -42,7 +42,7 @@ func slowToEnd(e *env, ctx context.Context) {
 func (e *env) intercepted(f rig.Intercept, opts ...quorlock.Option) *quorlock.Locker {
 	clients := rig.Clients(e.T, e.Addrs()...)
 	clients[0].AddHook(f)
-	return rig.NewLocker(e.T, clients, opts...)
+	return rig.Open(e.T, rig.Nodes(e.T, "go-redis", clients), opts...)
 }
 
 func TestARenewalDuringCloseIsNoLoss(t *testing.T) {

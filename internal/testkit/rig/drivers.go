@@ -7,6 +7,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"reflect"
+	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -117,12 +120,17 @@ func endpointOf(client redis.UniversalClient) (to endpoint, plain bool) {
 		}
 		o := c.Options()
 		to = endpoint{addrs: []string{o.Addr}, username: o.Username, password: o.Password, db: o.DB, resp2: o.Protocol == 2}
-		return to, o.Addr != "FailoverClient" && o.Network == "tcp" && o.TLSConfig == nil
+		return to, usesDefaultDialer(o) && o.Network == "tcp" && o.TLSConfig == nil
 	case *redis.ClusterClient:
 		o := c.Options()
-		return endpoint{addrs: o.Addrs, cluster: true, username: o.Username, password: o.Password}, o.ClusterSlots == nil
+		return endpoint{addrs: o.Addrs, cluster: true, username: o.Username, password: o.Password}, o.ClusterSlots == nil && o.Dialer == nil
 	}
 	return endpoint{}, false
+}
+
+// usesDefaultDialer reports whether the client really connects to its address.
+func usesDefaultDialer(o *redis.Options) bool {
+	return strings.Contains(runtime.FuncForPC(reflect.ValueOf(o.Dialer).Pointer()).Name(), ".NewDialer.")
 }
 
 // connect turns the client's cache off, as miniredis has no CLIENT TRACKING.
