@@ -36,7 +36,7 @@ func gated(t *testing.T, gate <-chan struct{}, acquires *atomic.Int32) *quorlock
 		mu.Unlock()
 		return send(batch)
 	}))
-	return rig.NewLocker(t, clients)
+	return rig.Open(t, rig.Nodes(t, "go-redis", clients))
 }
 
 // The local handover, on a fake clock: which leases pass to the next caller, and which go back through Redis.

@@ -4,11 +4,14 @@ package driver_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
@@ -31,7 +34,9 @@ func TestLockersOnDifferentDriversExcludeEachOther(t *testing.T) {
 			clients := deploy(s)
 			var lockers []*quorlock.Locker
 			for _, driver := range rig.Drivers {
-				lockers = append(lockers, rig.Open(s, rig.Nodes(s, driver, clients), quorlock.WithNodeTimeout(rig.Patience/4)))
+				nodes := rig.Nodes(s, driver, clients)
+				require.Equal(s, driver == "go-redis", strings.Contains(fmt.Sprintf("%T", nodes[0]), "goredisdriver"))
+				lockers = append(lockers, rig.Open(s, nodes, quorlock.WithNodeTimeout(rig.Patience/4)))
 			}
 
 			for _, holder := range lockers {

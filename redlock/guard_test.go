@@ -147,6 +147,7 @@ func TestRenewalFenceAndResumeNeedTrustedNodes(t *testing.T) {
 }
 
 func TestTheMarkerIsReadAfterTheWrite(t *testing.T) {
+	rig.NeedGoRedis(t)
 	t.Parallel()
 	fleet := founded(t, 3)
 	lock(t, reaching(fleet, []int{0, 1}, longTTL).Mutex("job"))

@@ -128,6 +128,7 @@ func TestAWrongPasswordFailsAtOnceAndIsNotShown(t *testing.T) {
 		assert.NotContains(s, err.Error(), wrong)
 	})
 	t.Run("cluster", func(t *testing.T) {
+		rig.NeedGoRedis(t) // the other clients refuse the password when they are made
 		s := startCluster(t, 1, false)
 		err := failsAtOnce(s.Story, newLocker(s.Story, s.client(redis.ClusterOptions{Username: user, Password: wrong})).Mutex("job"))
 		assert.ErrorContains(s, err, "WRONGPASS")
