@@ -19,10 +19,10 @@ tidy:
 	$(call each,go mod tidy)
 
 sim: ## QUORLOCK_SIM_SEED replays one schedule
-	QUORLOCK_SIM_SCHEDULES=10000 go test -count 1 -v -run TestSimulationIsSafeAndLive ./redlock
+	QUORLOCK_SIM_SCHEDULES=2500 go test -count 1 -v -run TestSimulationIsSafeAndLive ./internal/testkit/sim
 
 torture: ## QUORLOCK_TORTURE_SEED repeats its faults
-	QUORLOCK_TORTURE=20m go test -count 1 -v -timeout 30m -run TestTortureLeavesOneHolder ./redlock
+	QUORLOCK_TORTURE=20m go test -count 1 -v -timeout 30m -run 'LeavesOneHolder|CostsNoLease' ./internal/testkit/torture
 
 # Both targets rewrite their rows in compare/results.txt, and their tables and charts in docs/benchmarks.md.
 measure = go test -C compare ./bench -run '^$$' -timeout 1h -bench

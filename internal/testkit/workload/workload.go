@@ -3,11 +3,9 @@
 package workload
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -35,38 +33,25 @@ func (c Counts) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// Mix has the probability of each choice that a caller makes. The zero Mix waits for one name, and holds it briefly.
-type Mix struct {
-	Read, Multi           float64 // what it locks
-	Try, Cancel           float64 // how it waits
-	Terms                 float64 // it has a fixed lease, a MinHold or a MaxHold
-	Long                  float64 // it holds for up to one and a half TTLs
-	Fence, Extend, Detach float64 // what it does meanwhile
-}
-
 // Process is a Locker and its callers.
 type Process struct {
 	Name   string
 	Locker *quorlock.Locker
-}
-
-// Hold is a lease that a caller relies on.
-type Hold struct {
-	*quorlock.Lease
-	Process *Process
-	Names   []string
-	Shared  bool
+	TTL    time.Duration // of the Locker, if it is not the Workload's
 }
 
 // Workload is what all callers of a run share.
 type Workload struct {
-	Processes  []*Process
+	Processes  []*Process // those to which a detached lease can go
 	Names      []string
-	TTL        time.Duration // of the Lockers
-	LongestTTL time.Duration // that Extend may ask for
+	Slots      int           // of the one semaphore
+	TTL        time.Duration // of the Lockers, and the scale of the callers' pauses
+	LongestTTL time.Duration // that Extend and MinHold may ask for
 	Start      time.Time
-	// OnHold, if set, hears of each lease. What it returns is called when the caller stops relying on that.
-	OnHold func(Hold) (over func())
+	FakeClock  bool // no time passes while a goroutine runs, so a caller can tell when its lease was acquired
+	// OnHold, if set, hears of each lease. What it returns is called when the caller stops relying on that, with the time
+	// until which MinHold must still keep the lock.
+	OnHold func(Hold) (over func(kept time.Time))
 
 	log      history.Log
 	mu       sync.Mutex
@@ -101,81 +86,4 @@ func (w *Workload) Check() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return errors.Join(w.log.Check(), errors.Join(w.failures...))
-}
-
-// Caller is one goroutine of a process.
-type Caller struct {
-	*Workload
-	Process *Process
-	Mix     Mix
-	Rand    *rand.Rand
-}
-
-func (c *Caller) chance(p float64) bool { return c.Rand.Float64() < p }
-
-func (c *Caller) upTo(d time.Duration) time.Duration {
-	return 1 + time.Duration(c.Rand.Int64N(int64(d)))
-}
-
-// Turn locks something, works and lets go. It returns an error if ctx ended a wait that had no limit of its own.
-func (c *Caller) Turn(ctx context.Context) error {
-	h := Hold{Process: c.Process, Names: []string{c.Names[c.Rand.IntN(len(c.Names))]}}
-	opts := c.terms()
-	rw := c.Process.Locker.RWMutex(h.Names[0], opts...)
-	m, kind := quorlock.Mutex(rw), "writes"
-	switch {
-	case c.chance(c.Mix.Read):
-		m, kind, h.Shared = rw.RLocker(), "reads", true
-	case c.chance(c.Mix.Multi) && len(c.Names) > 1:
-		h.Names = slices.Clone(c.Names)
-		c.Rand.Shuffle(len(h.Names), func(i, j int) { h.Names[i], h.Names[j] = h.Names[j], h.Names[i] })
-		m, kind = c.Process.Locker.MultiMutex(h.Names, opts...), "multi-locks"
-	}
-
-	var err error
-	switch {
-	case c.chance(c.Mix.Try):
-		if h.Lease, err = m.TryLock(ctx); c.gaveUp(err) {
-			c.count("failed tries")
-		}
-	case c.chance(c.Mix.Cancel):
-		limited, cancel := context.WithTimeout(ctx, c.upTo(c.upTo(c.TTL)))
-		defer cancel()
-		if h.Lease, err = m.Lock(limited); c.gaveUp(err) {
-			c.count("cancelled waits")
-		}
-	default:
-		if h.Lease, err = m.Lock(ctx); c.gaveUp(err) {
-			if ctx.Err() == nil {
-				c.failf("%s: Lock gave up unasked: %w", c.Process.Name, err)
-			}
-			return err
-		}
-	}
-	if h.Lease != nil {
-		c.count(kind)
-		c.use(ctx, h)
-	}
-	return nil
-}
-
-func (c *Caller) terms() []quorlock.Option {
-	if !c.chance(c.Mix.Terms) {
-		return nil
-	}
-	choices := []quorlock.Option{
-		quorlock.WithWatchdog(false), quorlock.WithMinHold(c.upTo(c.LongestTTL)), quorlock.WithMaxHold(c.TTL/10 + c.upTo(c.TTL)),
-	}
-	return []quorlock.Option{choices[c.Rand.IntN(len(choices))]}
-}
-
-// gaveUp reports whether a call to an open Locker failed, and checks that it gave exactly one reason.
-func (c *Caller) gaveUp(err error) bool {
-	if err == nil || errors.Is(err, quorlock.ErrClosed) {
-		return false
-	}
-	if errors.Is(err, quorlock.ErrLocked) == errors.Is(err, quorlock.ErrUnavailable) {
-		c.failf("%s: not exactly one of ErrLocked and ErrUnavailable: %w", c.Process.Name, err)
-	}
-	return true
 }
