@@ -111,3 +111,16 @@ func TestASplitVoteIsSettledOnlyByRivalsThatKeepTheCallerOut(t *testing.T) {
 		assert.Equal(t, [2]bool{c.settled, c.outdone}, [2]bool{s.Settled, s.Outdone}, name)
 	}
 }
+
+func TestAResumeYieldsOnlyToARivalThatHasWon(t *testing.T) {
+	recovering := &quorum.NodeState{Marker: protocol.Marker{ID: "recovering", Loss: protocol.Restart}}
+	for state, split := range map[*quorum.NodeState]bool{trusted(2): false, recovering: true} {
+		c := newClaim(t, 3)
+		c.nextValue(epoch)
+		r, rival := c.round(node.Resume, decideResume, Term{TTL: time.Minute}, Timeouts{}), ticketed(1).Token()
+		r.Answer(0, node.Answer{Verdict: quorum.Yes, State: trusted(0)})
+		refuse(r, 1, rival)
+		r.Answer(2, node.Answer{Verdict: quorum.No, State: state, Detail: &protocol.Detail{Holder: rival}})
+		assert.Equal(t, split, r.isSplit(), state.Marker.ID)
+	}
+}

@@ -57,7 +57,7 @@ func decideResume(c quorum.Count) quorum.Result {
 	return result
 }
 
-// isSplit reports whether several resumes share a majority of the nodes, and none has one of its own.
+// isSplit reports whether several resumes share a majority of the nodes, and none has enough of them to win.
 func (r *Round) isSplit() bool {
 	answers, majority := r.snapshot(), quorum.Majority(len(r.ops))
 	mine, theirs := 0, 0
@@ -66,13 +66,26 @@ func (r *Round) isSplit() bool {
 		case a.Verdict == quorum.Yes:
 			mine++
 		case a.Verdict != quorum.No || a.Detail == nil:
-		case seenOn(answers, a.Detail.Holder) >= majority && !sameOwner(a.Detail.Holder, r.Value):
+		case r.wonBy(a.Detail.Holder, answers) && !sameOwner(a.Detail.Holder, r.Value):
 			return false
 		default:
 			theirs++
 		}
 	}
 	return theirs > 0 && mine+theirs >= majority
+}
+
+// wonBy reports whether the nodes that name rival are enough for it. A majority is not, if one of them is in quarantine.
+func (r *Round) wonBy(rival protocol.Value, answers []node.Answer) bool {
+	b := quorum.Ballot{Guard: r.nodes.guard, Term: r.Term}
+	for _, a := range answers {
+		v := quorum.Vote{Verdict: quorum.Unknown}
+		if a.Detail != nil && a.Detail.Holder == rival {
+			v = quorum.Vote{Verdict: quorum.Yes, State: a.State}
+		}
+		b.Votes = append(b.Votes, v)
+	}
+	return b.Count().Outcome() == quorum.Won
 }
 
 func sameOwner(a, b protocol.Value) bool { return a.Ours() && a.Owner() == b.Owner() }
