@@ -126,7 +126,8 @@ type Op struct {
 	repeated bool // an earlier copy may have run
 	checked  bool // it is a release that found nothing, and goes again to find out why
 	redone   uint8
-	hash     uint64 // of Key
+	age      time.Duration // of a release that is repeated: from its first Sent to this one
+	hash     uint64        // of Key
 	next     *Op
 	conn     *conn // whose flight has it as the first on its key
 }
