@@ -60,6 +60,19 @@ func (s *survey) markerNeedsAcks(m protocol.Marker) bool {
 	return !m.Acked && s.markerAcks(m) > 0 && s.next.layout != sharded
 }
 
+// checkAddress keeps a survey of a master that has had replicas off an old connection. The address may lead to one of them
+// by now, and once their grace is over, nothing about the old master shows that it was replaced.
+func (s *survey) checkAddress(seen quorum.Sighting) error {
+	counted := func(m *protocol.Marker) bool { return m != nil && m.Replicas > 0 }
+	replicated := seen.Info.HadReplicas || counted(seen.Found) || counted(seen.Known)
+	oldest := s.batch.began.Add(-redialEvery)
+	if replicated && s.connected.Before(oldest) {
+		s.link.redial(oldest)
+		return errOldConnection
+	}
+	return nil
+}
+
 // waitPatience is how long the batch's WAIT may block. Its reply must still arrive in time.
 func (b *batch) waitPatience() time.Duration {
 	var timeout time.Duration

@@ -77,6 +77,8 @@ func (b *batch) recover(r *result) bool {
 	case errors.Is(err, errChanged):
 		op.repeated = op.repeated || r.Verdict == quorum.Yes
 		return true
+	case errors.Is(err, errOldConnection):
+		return true
 	case code == "NOSCRIPT":
 		op.source = true
 		return true

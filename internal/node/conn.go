@@ -31,10 +31,11 @@ const (
 
 // conn is one connection, and the goroutine that works on it. That ends when the connection is closed.
 type conn struct {
-	link *link
-	wire driver.Conn
-	born time.Time
-	wake chan struct{} // receives when there is work, and is closed when the connection is to close
+	link      *link
+	wire      driver.Conn
+	born      time.Time // when its dial began
+	connected time.Time
+	wake      chan struct{} // receives when there is work, and is closed when the connection is to close
 
 	// link.mu guards these.
 	phase    phase
@@ -79,7 +80,8 @@ func (c *conn) connect(ctx context.Context) bool {
 	}
 	if err == nil {
 		c.wire, c.phase, c.late = wire, resting, false
-		l.heard = time.Now()
+		c.connected = time.Now()
+		l.heard = c.connected
 		l.dialWait = 0
 		l.awake++
 		l.mu.Unlock()

@@ -19,13 +19,14 @@ import (
 var ErrRecovering = errors.New("recovering")
 
 var (
-	errTimeout    = errors.New("no answer within the node timeout")
-	errSkipped    = errors.New("skipped: its answer was no longer needed")
-	errChanged    = errors.New("the server changed while it was voting")
-	errReplica    = errors.New("READONLY it is a replica, not a master")
-	errRival      = fmt.Errorf("%w from a loss of data, and has an older key in the way", ErrRecovering)
-	errNoAck      = errors.New("too few replicas acknowledged the write")
-	errNoReplicas = errors.New("its replicas are gone, so locks are no longer acknowledged by any; " +
+	errTimeout       = errors.New("no answer within the node timeout")
+	errSkipped       = errors.New("skipped: its answer was no longer needed")
+	errChanged       = errors.New("the server changed while it was voting")
+	errOldConnection = errors.New("the address may lead to another master by now")
+	errReplica       = errors.New("READONLY it is a replica, not a master")
+	errRival         = fmt.Errorf("%w from a loss of data, and has an older key in the way", ErrRecovering)
+	errNoAck         = errors.New("too few replicas acknowledged the write")
+	errNoReplicas    = errors.New("its replicas are gone, so locks are no longer acknowledged by any; " +
 		"single.WithReplicaAcks(1) would refuse them instead")
 	errStrayBrace = setupError{errors.New("on a cluster, a { in the prefix must start a whole hash tag")}
 )

@@ -217,6 +217,9 @@ func (s *survey) updateMarker(key protocol.MarkerKey, peek protocol.Peek) error 
 		}
 		sighting.Found = &found
 	}
+	if err := s.checkAddress(sighting); err != nil {
+		return err
+	}
 	if sighting.Found == nil && sighting.Known != nil && key.Key != "" {
 		replies, err := s.ask(key.WrittenInThisRun())
 		if err != nil {
@@ -318,6 +321,9 @@ func (s *survey) announce() {
 		next, known := &s.next.shards[i], s.known(s.next.shards[i].key)
 		if known != nil && known.Replicas > 0 && next.marker.Replicas == 0 && s.cfg.Acks == AutoAcks {
 			n.notify(s.link.addr, errNoReplicas)
+		}
+		if known != nil && known.Run != next.marker.Run {
+			s.link.redial(s.born) // older connections may lead to the server that this one has replaced
 		}
 		if n.cluster != nil {
 			n.cluster.rememberMarker(next.key.Key, next.marker)

@@ -1,0 +1,32 @@
+//go:build unix
+
+package single_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock/internal/testkit/rig"
+)
+
+// The old master takes writes again once its replica's grace is over, and a Locker that only reads has seen no sign of that.
+func TestAConnectionFromBeforeAFailoverDoesNotLockOnTheOldMaster(t *testing.T) {
+	s := rig.NewStory(t)
+	old, promoted := replicated(s)
+	address := rig.Link(s, old.Addr())[0]
+	watcher, direct := connect(s, address.Addr()), connect(s, old.Addr())
+
+	run(promoted, "replicaof no one")
+	address.Move(promoted.Addr())
+	rig.Eventually(s, "the grace to end", func() bool {
+		_, err := watcher.Inspect(s.Ctx, "job")
+		require.NoError(s, err)
+		_, err = direct.Mutex("other").TryLock(s.Ctx)
+		return err == nil
+	})
+
+	_, err := watcher.Mutex("job").TryLock(s.Ctx)
+	assert.ErrorContains(s, err, "a failover")
+}
