@@ -119,9 +119,10 @@ func (c *call) send(r *request, waiter context.Context) { //nolint:revive // the
 	if r.claim == nil {
 		r.claim = c.nodes.NewClaim(r.name, c.spec.Shared, r.ticket, c.cfg.Holder)
 	}
-	ttl := c.firstTTL()
+	// The guard goes by the TTL that others may have too, even where MaxHold shortens this key.
+	term := vote.Term{TTL: c.cfg.TTL, KeyLife: c.cfg.KeyLife(c.firstTTL())}
 	attempt := vote.Attempt{
-		Term: vote.Term{TTL: ttl, KeyLife: c.cfg.KeyLife(ttl)}, Life: c.planAttempt(r), Fence: c.cfg.Fence, Timeouts: c.timeouts(),
+		Term: term, Life: c.planAttempt(r), Fence: c.cfg.Fence, Timeouts: c.timeouts(),
 	}
 	if r.attempts == 0 {
 		attempt.Caller = waiter

@@ -65,7 +65,7 @@ func (g Guard) waitAfterLoss(s *NodeState, term Term) time.Duration {
 	case founded(m), m.Copy == protocol.Copied:
 		return 0
 	case m.Copy == protocol.PartlyCopied:
-		return max(g.Quarantine, term.KeyLife) - s.Age
+		return max(g.Quarantine, term.TTL, term.KeyLife) - s.Age
 	}
 	return max(g.Quarantine-s.Age, UntilCopied)
 }

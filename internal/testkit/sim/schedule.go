@@ -139,7 +139,7 @@ func (s *schedule) startNewProcess(d dice) (p *process) {
 
 // calmRound checks that releases and withdrawals clean up: nothing has the time to expire.
 func (s *schedule) calmRound() {
-	if s.keys != shortKeys && !s.single {
+	if !s.single {
 		s.settle() // or a copy could leave a key on one node
 	}
 	mix := workload.Mix{Read: 0.3, Multi: 0.3, Try: 0.2, Cancel: 0.2, MinHold: 0.2, Abort: 1, Faults: workload.None}

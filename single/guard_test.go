@@ -4,11 +4,14 @@ package single_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
+	"github.com/quorlock/quorlock/single"
 )
 
 // The old master takes writes again once its replica's grace is over, and a Locker that only reads has seen no sign of that.
@@ -29,4 +32,13 @@ func TestAConnectionFromBeforeAFailoverDoesNotLockOnTheOldMaster(t *testing.T) {
 
 	_, err := watcher.Mutex("job").TryLock(s.Ctx)
 	assert.ErrorContains(s, err, "a failover")
+}
+
+func TestMaxHoldDoesNotShortenTheWaitAfterAFlush(t *testing.T) {
+	s := rig.NewStory(t)
+	server := rig.Start(s)
+	locker := connect(s, server.Addr(), single.WithQuarantine(10*time.Millisecond))
+	server.Flush()
+	err := s.Fails(locker.Mutex("job", quorlock.WithMaxHold(time.Second)), quorlock.ErrUnavailable)
+	assert.Regexp(s, `in quarantine for another (2m|1m5)`, err)
 }
