@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/quorlock/quorlock"
 )
 
@@ -23,6 +21,9 @@ const (
 	// A wait without a limit ends if the servers have not answered by firstContact, as the address may be wrong.
 	firstContact = 3 * time.Second
 )
+
+// slotSeparator comes between a semaphore's name and the number of a slot.
+const slotSeparator = "#"
 
 // acquire returns the lease and the command's environment. A lease needs unlocking even if it comes with an error.
 func (r *runner) acquire(locker *quorlock.Locker, name string, signals <-chan os.Signal) (*quorlock.Lease, []string, error) {
@@ -58,23 +59,41 @@ func (r *runner) acquire(locker *quorlock.Locker, name string, signals <-chan os
 	return lease, env, err
 }
 
+func (r *runner) mutex(locker *quorlock.Locker, name string) quorlock.Mutex {
+	switch {
+	case r.shared:
+		return locker.RWMutex(name).RLocker()
+	case r.slots.given:
+		return locker.Semaphore(name, r.slots.value, quorlock.WithFence(true))
+	}
+	return locker.Mutex(name, quorlock.WithFence(true))
+}
+
 func (r *runner) lock(ctx context.Context, locker *quorlock.Locker, name string) (*quorlock.Lease, []string, error) {
-	// An inherited fence belongs to another lock.
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, fenceVariable+"=") })
-	if r.shared {
-		lease, err := locker.RWMutex(name).RLocker().Lock(ctx)
+	// An inherited fence or slot belongs to another lock.
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, fenceVariable+"=") || strings.HasPrefix(v, slotVariable+"=")
+	})
+	mutex := r.mutex(locker, name)
+	lease, err := mutex.Lock(ctx)
+	// A cluster slot that is migrating gives no fence. If -n gave up at once, no replica would run the command.
+	for end := time.Now().Add(r.ttl.Duration); migrating(err) && ctx.Err() == nil && time.Now().Before(end); {
+		lease, err = mutex.Lock(ctx)
+	}
+	if err != nil || r.shared {
 		return lease, env, err
 	}
-	lease, err := locker.Mutex(name).Lock(ctx)
-	if err != nil {
-		return nil, nil, err
+	if r.slots.given {
+		env = append(env, slotVariable+"="+strings.TrimPrefix(lease.Name(), name+slotSeparator))
 	}
-	// A migrating slot gives no fence. Giving up would spend --min-hold, so that no replica ran the command.
 	fence, err := lease.Fence(ctx)
-	for end := time.Now().Add(r.ttl.Duration); err != nil && strings.Contains(err.Error(), "TRYAGAIN") && time.Now().Before(end); {
-		fence, err = lease.Fence(ctx)
-	}
 	return lease, append(env, fenceVariable+"="+strconv.FormatInt(fence, 10)), err
+}
+
+// migrating reports whether a Lock with no time to wait has failed on a cluster slot that is moving.
+func migrating(err error) bool {
+	node, ok := errors.AsType[*quorlock.NodeError](err)
+	return ok && strings.Contains(node.Err.Error(), "TRYAGAIN") && !errors.Is(err, context.DeadlineExceeded)
 }
 
 // explainWait tells a user at a terminal who holds the lock. It returns an error if the wait should end.
@@ -82,7 +101,7 @@ func (r *runner) explainWait(ctx context.Context, locker *quorlock.Locker, name 
 	if r.nonblock {
 		return nil
 	}
-	quiet := !term.IsTerminal(int(os.Stderr.Fd()))
+	quiet := !onTerminal(os.Stderr)
 	for start := time.Now(); ; quiet = true {
 		if !pause(ctx, explainAfter) {
 			return nil
@@ -92,6 +111,8 @@ func (r *runner) explainWait(ctx context.Context, locker *quorlock.Locker, name 
 		case ctx.Err() != nil || quiet:
 		case err != nil:
 			say("waiting for %q: %s", name, plain(err))
+		case r.slots.given:
+			say("waiting for a slot of %q", name)
 		case status.Held:
 			say("waiting for %q, %s", name, heldBy(status))
 		default:

@@ -26,7 +26,6 @@ The exit code is 1 if there is a hazard, and 69 if too few servers can be reache
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.doctor(cmd.Context()) },
 	}
-	cmd.Flags().Var(&d.quarantine, "quarantine", "the quarantine that the quorum's users have (default "+defaultTTL.String()+")")
 	return cmd
 }
 

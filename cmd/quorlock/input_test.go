@@ -73,7 +73,7 @@ func TestStrayCharactersInANameOrPrefixAreShown(t *testing.T) {
 	fleet, c := onOne(t)
 	for _, text := range []string{"job\r", "job\r-daily", "job\n", "job ", " job", "\ufeffjob", "job\u00a0", "job\u200b", `'job'`, "“job”"} {
 		for _, args := range [][]string{
-			{"run", text, "--", "true"}, {"status", text}, {"unlock", "--force", text},
+			{"run", text, "--", "true"}, {"status", text}, {"list", text}, {"unlock", "--force", text},
 			{"run", "--prefix", text, "job", "--", "true"}, {"doctor", "--prefix", text},
 		} {
 			assert.Contains(t, c.expect(exitUsage, args...).stderr.String(), strconv.Quote(text))

@@ -1,4 +1,4 @@
-// Quorlock is flock(1) for a fleet: it runs a command under a lock kept in Redis, shows and frees locks, and checks
+// Quorlock is flock(1) for a fleet: it runs a command under a lock kept in Redis, lists and frees locks, and checks
 // servers. See docs/cli.md.
 package main
 
@@ -84,7 +84,7 @@ One is used alone, several vote.
 For TLS, write rediss instead of redis.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name a command: run, status, unlock or doctor")
+			return errors.New("name a command: run, status, list, unlock or doctor")
 		},
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -93,11 +93,8 @@ For TLS, write rediss instead of redis.`,
 		root.Version = build.Main.Version
 	}
 	var d deployment
-	// The variable is not the flag's default, which help would print.
-	root.PersistentFlags().StringArrayVar(&d.lists, "redis", nil, "the servers' `URLS` (default $"+serversVariable+")")
-	root.PersistentFlags().StringVar(&d.prefix, "prefix", "", "`TEXT` that starts every key and channel")
-	root.PersistentFlags().BoolVar(&d.verbatim, "verbatim", false, "accept a name or prefix with stray spaces, quotes or line ends")
-	root.AddCommand(newRun(&d), newStatus(&d), newUnlock(&d), newDoctor(&d))
+	d.addFlags(root.PersistentFlags())
+	root.AddCommand(newRun(&d), newStatus(&d), newList(&d), newUnlock(&d), newDoctor(&d))
 	root.AddCommand(platformCommands()...)
 	return root
 }

@@ -21,6 +21,7 @@ import (
 
 const (
 	fenceVariable = "QUORLOCK_FENCE"
+	slotVariable  = "QUORLOCK_SLOT"
 	defaultTTL    = 10 * time.Second
 )
 
@@ -30,6 +31,7 @@ type runner struct {
 	nonblock, shared   bool
 	wait, ttl, minHold duration
 	busyCode           uint8
+	slots              number
 	holder, script     string
 }
 
@@ -63,10 +65,10 @@ The exit code is the command's own or 128 + its signal, or else: 64 usage, 69 Re
 		return err
 	})
 	flags.StringVarP(&r.script, "command", "c", "", "run `TEXT` with the shell, in place of -- COMMAND")
+	flags.Var(&r.slots, "slots", "let up to this many commands run at once, each with its slot in $"+slotVariable)
 	flags.Var(&r.ttl, "ttl", "how long the lock outlasts a crash")
 	flags.Var(&r.minHold, "min-hold", "keep the lock at least this long, even if the command ends sooner")
 	flags.StringVar(&r.holder, "holder", "", "`TEXT` that status shows (default host:pid)")
-	flags.Var(&d.quarantine, "quarantine", "how long a quorum distrusts a restarted node (default the TTL)")
 	acceptFlockSpellings(flags)
 	return cmd
 }
@@ -122,6 +124,9 @@ func (r *runner) options() []quorlock.Option {
 func (r *runner) run(name string, argv []string) error {
 	if err := r.checkText("NAME", name); err != nil {
 		return err
+	}
+	if r.shared && r.slots.given {
+		return usagef("--shared admits any number of commands and --slots a limited one: give one of them")
 	}
 	locker, err := r.open(r.options()...)
 	if err != nil {

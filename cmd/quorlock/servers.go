@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/spf13/pflag"
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/redlock"
@@ -13,12 +14,24 @@ import (
 
 const serversVariable = "QUORLOCK_REDIS"
 
-// deployment is the flags that say where locks are kept.
+// deployment is the flags that say where and how locks are kept. Every command has them.
 type deployment struct {
-	lists      []string
-	prefix     string
-	verbatim   bool
-	quarantine duration
+	lists         []string
+	prefix        string
+	verbatim      bool
+	quarantine    duration
+	replicaAcks   number
+	allowEviction bool
+}
+
+func (d *deployment) addFlags(flags *pflag.FlagSet) {
+	// The variable is not the flag's default, which help would print.
+	flags.StringArrayVar(&d.lists, "redis", nil, "the servers' `URLS` (default $"+serversVariable+")")
+	flags.StringVar(&d.prefix, "prefix", "", "`TEXT` that starts every key and channel")
+	flags.BoolVar(&d.verbatim, "verbatim", false, "accept a name or prefix with stray spaces, quotes or line ends")
+	flags.Var(&d.quarantine, "quarantine", "how long a server that lost its data is distrusted; the same for all users (default 10s)")
+	flags.Var(&d.replicaAcks, "replica-acks", "how many replicas of a single server must confirm a lock (default: found out)")
+	flags.BoolVar(&d.allowEviction, "allow-eviction", false, "accept a server that may evict a held lock")
 }
 
 // server is one entry of the list. Its client lasts as long as the program.
@@ -42,8 +55,8 @@ func (d *deployment) servers() ([]server, error) {
 		return nil, exit{exitUsage, err}
 	case len(urls) == 0:
 		return nil, usagef("no servers: give --redis or set %s", serversVariable)
-	case len(urls) == 1 && d.quarantine.given:
-		return nil, usagef("--quarantine needs a quorum, and there is one server")
+	case len(urls) > 1 && d.replicaAcks.given:
+		return nil, usagef("--replica-acks is for one server, and there are %d: a quorum does not wait for replicas", len(urls))
 	}
 	servers := make([]server, len(urls))
 	for i, u := range urls {
@@ -59,8 +72,14 @@ func (d *deployment) servers() ([]server, error) {
 
 // locker returns the Locker for servers: single for one, redlock for several.
 func (d *deployment) locker(servers []server, opts ...quorlock.Option) (*quorlock.Locker, error) {
-	opts = append(opts, quorlock.WithPrefix(d.prefix))
+	opts = append(opts, quorlock.WithPrefix(d.prefix), quorlock.WithEvictionAllowed(d.allowEviction))
 	if len(servers) == 1 {
+		if d.quarantine.given {
+			opts = append(opts, single.WithQuarantine(d.quarantine.Duration))
+		}
+		if d.replicaAcks.given {
+			opts = append(opts, single.WithReplicaAcks(d.replicaAcks.value))
+		}
 		return single.New(servers[0].client, opts...)
 	}
 	if d.quarantine.given {

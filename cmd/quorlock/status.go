@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"text/tabwriter"
@@ -19,55 +19,63 @@ import (
 type view struct {
 	node string
 	quorlock.Status
-	err error
+	queue []quorlock.Waiter
+	err   error
+}
+
+// survey is all that status shows.
+type survey struct {
+	name     string
+	majority view
+	nodes    []view
 }
 
 func newStatus(d *deployment) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [--json] NAME",
-		Short: "Show a lock's holder, time left and waiters, per node",
+		Short: "Show who holds a lock, since when, and who waits",
 		Args:  d.oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if asJSON {
-				return d.status(cmd.Context(), args[0], printJSON)
+				return d.status(cmd.Context(), args[0], survey.printJSON)
 			}
-			return d.status(cmd.Context(), args[0], printTable)
+			return d.status(cmd.Context(), args[0], survey.printText)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }
 
-func (d *deployment) status(ctx context.Context, name string, show func(string, view, []view) error) error {
+func (d *deployment) status(ctx context.Context, name string, show func(survey, io.Writer) error) error {
 	servers, err := d.servers()
 	if err != nil {
 		return err
 	}
-	overall, nodes := d.survey(ctx, servers, name)
-	if overall.err != nil && exitFor(overall.err).code == exitUsage {
-		return overall.err
+	s := d.survey(ctx, servers, name)
+	if errors.Is(s.majority.err, quorlock.ErrInvalid) {
+		return s.majority.err
 	}
-	if err := show(name, overall, nodes); err != nil {
+	if err := show(s, os.Stdout); err != nil {
 		return exit{exitFailure, err}
 	}
-	return overall.err
+	return s.majority.err
 }
 
 // survey asks the majority and each node at the same time.
-func (d *deployment) survey(ctx context.Context, servers []server, name string) (overall view, nodes []view) {
+func (d *deployment) survey(ctx context.Context, servers []server, name string) survey {
 	if len(servers) == 1 {
-		overall = d.inspect(ctx, servers, name)
-		return overall, []view{overall}
+		only := d.inspect(ctx, servers, name)
+		return survey{name, only, []view{only}}
 	}
-	nodes = make([]view, len(servers))
+	nodes := make([]view, len(servers))
 	var all sync.WaitGroup
 	for i := range servers {
 		all.Go(func() { nodes[i] = d.inspect(ctx, servers[i:i+1], name) })
 	}
-	overall = d.inspect(ctx, servers, name)
+	majority := d.inspect(ctx, servers, name)
 	all.Wait()
-	return overall, nodes
+	return survey{name, majority, nodes}
 }
 
 func (d *deployment) inspect(ctx context.Context, servers []server, name string) view {
@@ -76,33 +84,16 @@ func (d *deployment) inspect(ctx context.Context, servers []server, name string)
 		return view{err: err}
 	}
 	defer locker.Close()
-	status, err := locker.Inspect(ctx, name)
-	return view{servers[0].name, status, err}
-}
-
-func heldBy(s quorlock.Status) string {
-	switch {
-	case !s.Held:
-		return "free"
-	case s.Readers > 0:
-		return "held by " + count(s.Readers, "reader")
-	case s.Holder != "":
-		return fmt.Sprintf("held by %q", s.Holder)
+	v := view{node: servers[0].name}
+	v.Status, v.err = locker.Inspect(ctx, name)
+	if v.err == nil && v.Waiters > 0 {
+		v.queue, v.err = locker.Queue(ctx, name)
 	}
-	return "held by an unnamed holder"
+	return v
 }
 
-func timeLeft(s quorlock.Status) string {
-	switch {
-	case !s.Held:
-		return "-"
-	case s.TTL < 0:
-		return "unlimited"
-	}
-	return s.TTL.String()
-}
-
-func summary(v view) string {
+// summary is one line for the state, and one for each time that is known.
+func (v view) summary() string {
 	if v.err != nil {
 		return "unknown"
 	}
@@ -110,15 +101,33 @@ func summary(v view) string {
 	if v.Held {
 		text += ", time left " + timeLeft(v.Status)
 	}
-	return text + ", " + count(v.Waiters, "waiter")
+	text += ", " + count(v.Waiters, "waiter")
+	if !v.Since.IsZero() {
+		text += fmt.Sprintf("\nsince %s, %s ago", clockTime(v.Since), age(v.Since))
+	}
+	if v.Kept {
+		text += "\nuntil " + clockTime(time.Now().Add(v.TTL))
+	}
+	return text
 }
 
-func printTable(name string, overall view, nodes []view) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%q: %s\n\nNODE\tLEFT\tWAITERS\tSTATE\n", name, summary(overall))
-	for _, v := range nodes {
+func (s survey) printText(out io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, columnGap, ' ', 0)
+	fmt.Fprintf(table, "%q: %s\n", s.name, s.majority.summary())
+	if len(s.majority.queue) > 0 {
+		fmt.Fprintln(table, "\nWAITER\tWAITED\tCALLERS\tTO")
+	}
+	for _, w := range s.majority.queue {
+		wants := "write"
+		if w.Shared {
+			wants = "read"
+		}
+		fmt.Fprintf(table, "%q\t%s\t%d\t%s\n", w.Holder, age(w.Since), w.Callers, wants)
+	}
+	fmt.Fprintln(table, "\nNODE\tLEFT\tWAITERS\tSTATE")
+	for _, v := range s.nodes {
 		if v.err != nil {
-			fmt.Fprintf(table, "%s\t-\t-\tunavailable: %s\n", escape(v.node), escape(nodeCause(v.err).Error()))
+			fmt.Fprintf(table, "%s\t-\t-\tunavailable: %s\n", escape(v.node), plain(nodeCause(v.err)))
 		} else {
 			fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", escape(v.node), timeLeft(v.Status), v.Waiters, heldBy(v.Status))
 		}
@@ -126,50 +135,24 @@ func printTable(name string, overall view, nodes []view) error {
 	return table.Flush()
 }
 
+func (s survey) printJSON(out io.Writer) error {
+	report := toJSONStatus(s.majority.Status, s.majority.err)
+	report.Name = s.name
+	for _, w := range s.majority.queue {
+		report.Queue = append(report.Queue, jsonWaiter{w.Holder, w.Since.UTC(), w.Shared, w.Callers})
+	}
+	for _, v := range s.nodes {
+		node := toJSONStatus(v.Status, nodeCause(v.err))
+		node.Node = v.node
+		report.Nodes = append(report.Nodes, node)
+	}
+	return printJSON(out, report)
+}
+
 // nodeCause returns why a lone node was unavailable.
 func nodeCause(err error) error {
 	if e, ok := errors.AsType[*quorlock.NodeError](err); ok {
 		return e.Err
 	}
-	return err
-}
-
-// jsonState is left out after an error, so that a script cannot take "unknown" for "free".
-type jsonState struct {
-	Held    bool   `json:"held"`
-	Holder  string `json:"holder"`
-	TTL     int64  `json:"ttl_ms"`
-	Readers int    `json:"readers"`
-	Waiters int    `json:"waiters"`
-}
-
-type jsonView struct {
-	Name string `json:"name,omitempty"`
-	Node string `json:"node,omitempty"`
-	*jsonState
-	Error string     `json:"error,omitempty"`
-	Nodes []jsonView `json:"nodes,omitempty"`
-}
-
-func toJSON(s quorlock.Status, err error) jsonView {
-	if err != nil {
-		return jsonView{Error: plain(err)}
-	}
-	return jsonView{jsonState: &jsonState{s.Held, s.Holder, int64(s.TTL / time.Millisecond), s.Readers, s.Waiters}}
-}
-
-func printJSON(name string, overall view, nodes []view) error {
-	report := toJSON(overall.Status, overall.err)
-	report.Name = name
-	for _, v := range nodes {
-		node := toJSON(v.Status, nodeCause(v.err))
-		node.Node = v.node
-		report.Nodes = append(report.Nodes, node)
-	}
-	encoded, err := json.Marshal(report)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Println(escapeJSON(string(encoded)))
 	return err
 }

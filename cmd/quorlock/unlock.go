@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 )
@@ -11,11 +12,12 @@ func newUnlock(d *deployment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "unlock --force NAME",
 		Short: "Free a lock, whoever holds it",
-		Long:  "Free a lock, whoever holds it. A holder that is alive works on until its next renewal, beside the next one.",
-		Args:  d.oneName,
+		Long: "Free a lock, whoever holds it. A holder that is alive gets the time to find out and stop, which takes at most\n" +
+			"one quarantine. If it is paused, it can still work beside the next one.",
+		Args: d.oneName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !force {
-				return usagef("unlock needs --force: a holder that is alive works on until its next renewal")
+				return usagef("unlock needs --force: it takes the lock from a holder that may be alive")
 			}
 			locker, err := d.open()
 			if err != nil {
@@ -25,6 +27,9 @@ func newUnlock(d *deployment) *cobra.Command {
 			before, err := locker.Inspect(cmd.Context(), args[0])
 			if err != nil {
 				return err
+			}
+			if before.Held && !before.Kept && onTerminal(os.Stderr) {
+				say("waiting for the holder of %q to stop", args[0])
 			}
 			// Even a free lock may have keys on a minority.
 			if err := locker.ForceUnlock(cmd.Context(), args[0]); err != nil {

@@ -16,29 +16,35 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 	t.Parallel()
 	addr := deadAddr(t)
 	for args, cause := range map[string]string{
-		"":                               "name a command",
-		"lock job":                       "unknown command",
-		"run job":                        "NAME -- COMMAND",
-		"run job true":                   "NAME -- COMMAND",
-		"run job --":                     "NAME -- COMMAND",
-		"run -- true":                    "NAME -- COMMAND",
-		"run a b -- true":                "NAME -- COMMAND",
-		"run job -c echo hello":          "one argument",
-		"run job -c true -- true":        "one argument",
-		"run --bogus job -- true":        "unknown flag",
-		"run -w soon job -- true":        "write seconds",
-		"run -w -1 job -- true":          "negative",
-		"run --ttl 0 job -- true":        "TTL",
-		"run -E 256 job -- true":         "out of range",
-		"run --quarantine 1 job -- true": "needs a quorum",
-		"status":                         "one NAME",
-		"unlock job":                     "--force",
-		"doctor job":                     "job",
-		"doctor --redis=":                "no servers",
-		"doctor --redis=,":               "no servers",
+		"":                             "name a command",
+		"lock job":                     "unknown command",
+		"run job":                      "NAME -- COMMAND",
+		"run job true":                 "NAME -- COMMAND",
+		"run job --":                   "NAME -- COMMAND",
+		"run -- true":                  "NAME -- COMMAND",
+		"run a b -- true":              "NAME -- COMMAND",
+		"run job -c echo hello":        "one argument",
+		"run job -c true -- true":      "one argument",
+		"run --bogus job -- true":      "unknown flag",
+		"run -w soon job -- true":      "write seconds",
+		"run -w -1 job -- true":        "negative",
+		"run --ttl 0 job -- true":      "TTL",
+		"run -E 256 job -- true":       "out of range",
+		"run --slots 0 job -- true":    "size",
+		"run --slots two job -- true":  "whole number",
+		"run --slots 2 -s job -- true": "one of them",
+		"list a b":                     "at most one",
+		"list a*b":                     "not a pattern",
+		"list --interval 1":            "needs --watch",
+		"status":                       "one NAME",
+		"unlock job":                   "--force",
+		"doctor job":                   "job",
+		"doctor --redis=":              "no servers",
+		"doctor --redis=,":             "no servers",
 
 		"status job --redis ADDR,ADDR":                                               "same server",
 		"status job --redis ADDR --redis redis://ADDR/1":                             "same server",
+		"run --redis ADDR,ADDR --replica-acks 1 job -- true":                         "for one server",
 		"status job --redis http://ADDR":                                             "scheme",
 		"status job --redis redis://ADDR?bogus=1":                                    "bogus",
 		"status job --redis redis://ADDR?pool_sise=9":                                "pool_sise",
@@ -87,7 +93,7 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 	wrong := "redis://:hunter@" + server.Addr()
 	for _, list := range []string{wrong, "redis://:hunter@" + echoing.Addr(), "redis+cluster://:hunter@" + echoing.Addr(),
 		"redis+sentinel://:hunter@" + echoing.Addr() + "?master_name=m"} {
-		for _, args := range []string{"run -n job -- true", "status job", "status --json job", "unlock --force job", "doctor"} {
+		for _, args := range []string{"run -n job -- true", "status job", "status --json job", "list", "unlock --force job", "doctor"} {
 			p := cliFor(t, list).expect(exitUnavailable, strings.Fields(args)...)
 			assert.NotContains(t, p.stdout.String()+p.stderr.String(), "hunter", args)
 		}
@@ -95,7 +101,7 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 	for args, code := range map[string]int{
 		"--help": 0, "run --help": 0, "help URL": 0, "--redis URL run -h": 0, "URL": 64, "doctor URL": 64, "doctor -redis=URL": 64,
 		"doctor ---redis=URL": 64, "run -w URL job -- true": 64, "status URL job": 64, "completion bash URL": 64,
-		"status URL": 64, "doctor --prefix URL": 64, "run URL -c true": 64, "unlock --force URL": 64, "run URL -- true": 64,
+		"status URL": 64, "list URL": 64, "doctor --prefix URL": 64, "run URL -c true": 64, "unlock --force URL": 64, "run URL -- true": 64,
 	} {
 		p := cliFor(t, wrong).expect(code, strings.Fields(strings.ReplaceAll(args, "URL", wrong))...)
 		assert.NotContains(t, p.stdout.String()+p.stderr.String(), "hunter", args)
@@ -121,6 +127,7 @@ func TestSentinelAndClusterServeEveryCommand(t *testing.T) {
 		holder := c.hold("--holder", "me")
 		c.script("true", "-n").exits(exitBusy)
 		assert.Contains(t, c.expect(0, "status", "job").stdout.String(), `held by "me"`)
+		assert.Regexp(t, "\njob +me ", c.expect(0, "list").stdout.String())
 		assert.Equal(t, reports, strings.Count(c.expect(0, "doctor").stdout.String(), "role         master"))
 		holder.finish()
 		c.expect(0, "unlock", "--force", "job")
