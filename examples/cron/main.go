@@ -15,7 +15,6 @@ import (
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/locktest"
-	"github.com/quorlock/quorlock/redlock"
 )
 
 const (
@@ -60,8 +59,7 @@ func run(ctx context.Context, out io.Writer) error {
 	defer cluster.Close()
 	var replicas [3]*quorlock.Locker
 	for i := range replicas {
-		// A node that restarts empty is not trusted until every key that it had would have expired.
-		if replicas[i], err = cluster.Locker(redlock.WithQuarantine(minHold)); err != nil {
+		if replicas[i], err = cluster.Locker(); err != nil {
 			return err
 		}
 	}

@@ -1,5 +1,5 @@
 // Leader has two replicas elect one to do the work. It steps down when it loses the lock, and on SIGTERM it finishes the
-// job in hand before it hands over.
+// job in hand before it hands over. A watcher reports who leads.
 //
 // It starts three embedded nodes, takes two away until the leader has stepped down, and shuts down under the next leader.
 // With -stay it runs on until SIGTERM or Ctrl-C.
@@ -16,7 +16,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/election"
 	"github.com/quorlock/quorlock/locktest"
 )
 
@@ -30,30 +33,37 @@ func main() {
 	}
 }
 
-// campaign runs one job after another whenever it has the lock, until shutdown ends.
-func campaign(shutdown context.Context, mutex quorlock.Mutex, logger *log.Logger, job func(context.Context)) error {
-	for shutdown.Err() == nil {
-		lease, err := mutex.Lock(shutdown) // rides out outages
-		if errors.Is(err, context.Canceled) {
-			break
-		}
-		if err != nil {
-			return err
-		}
+// campaign runs one job after another whenever this replica leads, until shutdown ends.
+func campaign(shutdown context.Context, locker *quorlock.Locker, logger *log.Logger, job func(context.Context)) error {
+	return election.Lead(shutdown, locker.Mutex("leader"), func(term context.Context) error {
 		logger.Print("leads")
-		// Loss interrupts a job. Shutdown does not, and the lease is renewed while the job drains.
-		term := lease.Context(context.WithoutCancel(shutdown))
-		for term.Err() == nil && shutdown.Err() == nil {
-			job(term)
+		// term ends at a loss and at shutdown. This context ends only at a loss, so the job in hand can finish.
+		lease := quorlock.LeaseFrom(term, "leader")
+		held := lease.Context(context.WithoutCancel(term))
+		for term.Err() == nil {
+			job(held)
 		}
 		if err := lease.Err(); err != nil {
 			logger.Print("steps down: ", err)
 		} else {
 			logger.Print("has drained, and hands over")
 		}
-		_ = lease.Unlock(shutdown) // releases even though shutdown has ended
+		return nil
+	})
+}
+
+// watch reports each change of leader, until ctx ends. Any process can do this, candidate or not.
+func watch(ctx context.Context, locker *quorlock.Locker, logger *log.Logger) {
+	for status, err := range locker.Watch(ctx, "leader") {
+		switch {
+		case err != nil:
+			logger.Print("cannot tell: ", err)
+		case status.Held:
+			logger.Print("sees ", status.Holder)
+		default:
+			logger.Print("sees no leader")
+		}
 	}
-	return nil
 }
 
 func run(stay bool) error {
@@ -81,20 +91,28 @@ func run(stay bool) error {
 		}
 	}
 
-	var wg sync.WaitGroup
-	var errs [2]error
-	for i, name := range []string{"replica 1 ", "replica 2 "} {
-		locker, err := cluster.Locker(quorlock.WithTTL(2 * time.Second))
+	var all errgroup.Group
+	for _, name := range []string{"replica 1", "replica 2"} {
+		locker, err := cluster.Locker(quorlock.WithTTL(2*time.Second), quorlock.WithHolder(name))
 		if err != nil {
 			return err
 		}
-		logger := log.New(os.Stdout, name, 0)
-		wg.Go(func() {
-			errs[i] = campaign(shutdown, locker.Mutex("leader"), logger, func(ctx context.Context) { work(ctx, logger) })
+		logger := log.New(os.Stdout, name+" ", 0)
+		all.Go(func() error {
+			defer stop()
+			err := campaign(shutdown, locker, logger, func(ctx context.Context) { work(ctx, logger) })
+			if errors.Is(err, context.Canceled) {
+				return nil
+			}
+			return err
 		})
 	}
-	wg.Wait()
-	return errors.Join(errs[:]...)
+	watcher, err := cluster.Locker()
+	if err != nil {
+		return err
+	}
+	watch(shutdown, watcher, log.New(os.Stdout, "watcher ", 0))
+	return all.Wait()
 }
 
 // interrupt takes nodes away until term ends.

@@ -56,6 +56,7 @@ func TestLeaderStepsDownOnLossAndAnotherTermFollows(t *testing.T) {
 	out := output(t, 0)
 	assert.Regexp(t, `(?s)nodes go down.*abandons the job.*steps down: quorlock: lock lost`, out)
 	assert.Regexp(t, `(?s)nodes come back.*leads.*shutting down.*`+drained, out)
+	assert.Contains(t, out, "watcher cannot tell: ")
 }
 
 func TestSIGTERMLetsTheJobInHandFinish(t *testing.T) {
