@@ -2,82 +2,93 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/quorlock/quorlock/driver"
 	"github.com/quorlock/quorlock/internal/node"
-	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/quorum"
+	"github.com/quorlock/quorlock/internal/vote"
 )
 
 const (
-	examTimeout = 3 * time.Second        // for each step
-	slowLatency = 250 * time.Millisecond // a quarter of the time that a Locker waits for an answer
+	slowLatency = nodeTimeout / 4
 	oddClock    = 500 * time.Millisecond
 	// Two nodes that are each wrongClock off can differ by the default quarantine, and then a fence can fall.
-	wrongClock = defaultTTL / 2
+	wrongClock = quorum.DefaultQuarantine / 2
 )
 
 // exam is the doctor's check of one server.
 type exam struct {
-	name   string
-	client *redis.Client // nil if there is nothing to ask
-	keys   protocol.Keyspace
-	key    string // for the probe
-	quorum bool
+	findings
+	*doctor
+	name      string
+	server    *vote.Server // nil if there is nothing to ask
+	inCluster bool
 
-	reached    bool
-	run        string    // its run_id, or ""
-	now        time.Time // by its clock, or zero
-	replicated bool
-	marker     *quorum.NodeState
-	markerRead bool
+	reached bool
+	info    map[string]string // INFO's fields; empty if it is hidden
+	// What the library's link has found out. state is nil if the server cannot vote.
+	state *quorum.NodeState
+	link  node.Facts
 
-	facts, hazards, warnings []string
-}
-
-func line(label, format string, args []any) string {
-	return fmt.Sprintf("%-12s %s", label, escape(fmt.Sprintf(format, args...)))
-}
-
-func (e *exam) fact(label, format string, args ...any) {
-	e.facts = append(e.facts, line(label, format, args))
-}
-func (e *exam) hazard(format string, args ...any) {
-	e.hazards = append(e.hazards, line("HAZARD", format, args))
-}
-func (e *exam) warn(format string, args ...any) {
-	e.warnings = append(e.warnings, line("warning", format, args))
+	recovered bool // it is trusted for every lock
+	copied    bool // it has been given the other nodes' long keys
 }
 
 func (e *exam) unreachable(err error) {
 	e.fact("reachable", "no")
-	e.hazard("%v: check the server, its address and the credentials", node.Presentable(err))
+	e.hazard("%s: check the server, its address and the credentials", reason(err))
+}
+
+func (e *exam) listedTwice(twin string) {
+	e.hazard("this is the same server as %s, and may vote only once: list each server once", twin)
+}
+
+func (e *exam) sameServer(other *exam) bool {
+	return e.state != nil && other.state != nil && e.state.Marker.SameServer(&other.state.Marker)
+}
+
+// inScript runs a command as most of the library's do, which also takes it through a proxy that would refuse it.
+func (e *exam) inScript(key string, command ...string) (driver.Reply, error) {
+	return e.server.Do(e.call, append([]string{"eval", "return redis.call(unpack(ARGV))", "1", key}, command...)...)
 }
 
 // examine takes the steps in order, until one says that the rest would tell nothing.
-func (e *exam) examine(ctx context.Context) {
-	for _, step := range []func(context.Context) bool{e.reach, e.readInfo, e.readClock, e.tryCommands, e.readMarker} {
-		ctx, cancel := context.WithTimeout(ctx, examTimeout)
-		proceed := step(ctx)
-		cancel()
-		if !proceed {
-			return
-		}
+func (e *exam) examine() {
+	if !e.reach() {
+		return
 	}
+	var cannotVote error
+	if e.state, cannotVote = e.server.State(e.call); cannotVote == nil {
+		e.link, _ = e.server.Facts()
+	}
+	e.readInfo()
+	if !e.judgeRole() {
+		return
+	}
+	e.judgeClock()
+	e.judgeRights()
+	if cannotVote != nil {
+		if len(e.hazards) == 0 {
+			e.hazard("it cannot vote: %s", reason(cannotVote))
+		}
+		return
+	}
+	e.judgeIdentity()
+	e.judgeEviction()
+	e.judgeKeyspace()
+	e.judgeReplicas()
 }
 
 // reach takes the best of three round trips, as the first includes connecting.
-func (e *exam) reach(ctx context.Context) bool {
+func (e *exam) reach() bool {
 	latency := examTimeout
 	for range 3 {
 		sent := time.Now()
 		// Locking needs no right to PING, and a refusal is an answer too.
-		if err := e.client.Ping(ctx).Err(); err != nil && !strings.Contains(err.Error(), "'ping'") {
+		if _, err := e.server.Do(e.call, "ping"); err != nil && !strings.Contains(strings.ToLower(err.Error()), "'ping'") {
 			e.unreachable(err)
 			return false
 		}
@@ -87,79 +98,68 @@ func (e *exam) reach(ctx context.Context) bool {
 	e.fact("reachable", "yes")
 	e.fact("latency", "%v", latency.Round(time.Microsecond))
 	if latency > slowLatency {
-		e.warn("it is slow, and an answer that takes over 1s does not count: use a closer server")
+		e.warn("it is slow, and an answer that takes over %v may not count: use a closer server", nodeTimeout)
 	}
 	return true
 }
 
-func (e *exam) readInfo(ctx context.Context) bool {
-	info := e.client.InfoMap(ctx)
-	server := info.Val()["Server"]
-	if info.Err() != nil || server == nil {
-		for _, label := range []string{"version", "role", "eviction"} {
-			e.fact(label, "unknown")
+func (e *exam) readInfo() {
+	reply, err := e.inScript(e.server.Key, "info")
+	if err != nil || !strings.Contains(reply.Text, "run_id:") {
+		if beside, err := e.server.Do(e.call, "info"); err == nil {
+			reply = beside
 		}
-		lost := "a replica is noticed only if it answers WAIT promptly"
-		if e.quorum {
-			lost = "a restart from an old snapshot goes unnoticed"
+	}
+	e.info = map[string]string{}
+	for text := range strings.Lines(reply.Text) {
+		if field, value, ok := strings.Cut(strings.TrimSpace(text), ":"); ok {
+			e.info[field] = value
 		}
-		e.warn("INFO is not available, so eviction cannot be checked and %s: allow +info", lost)
-		return true
 	}
-	e.run = server["run_id"]
-	if version := server["valkey_version"]; version != "" {
-		e.fact("version", "Valkey %s", version)
-	} else {
-		e.fact("version", "Redis %s", server["redis_version"])
+	for _, product := range []string{"Valkey", "Kvrocks", "Dragonfly", "Redis"} {
+		if version := e.info[strings.ToLower(product)+"_version"]; version != "" {
+			e.fact("version", "%s %s", product, version)
+			return
+		}
 	}
-	switch mode := cmp.Or(server["server_mode"], server["redis_mode"]); {
+	e.fact("version", "unknown")
+}
+
+// judgeRole reports whether the address is of a kind that can keep locks.
+func (e *exam) judgeRole() bool {
+	switch mode := cmp.Or(e.info["server_mode"], e.info["redis_mode"]); {
 	case mode == "sentinel":
 		e.hazard("this is a Sentinel: write redis+sentinel://%s?master_name=NAME", e.name)
-		return false
-	case mode == "cluster" && !e.keys.Slotted:
+	case mode == "cluster" && !e.inCluster && e.hasPeers():
 		e.hazard("this is one node of a cluster: write redis+cluster://%s, as the only server", e.name)
-		return false
-	}
-	e.judgeEviction(info.Val()["Memory"])
-	return e.judgeRole(info.Val()["Replication"])
-}
-
-func (e *exam) judgeEviction(memory map[string]string) {
-	policy, limit := memory["maxmemory_policy"], memory["maxmemory"]
-	switch {
-	case policy == "" || policy == "noeviction":
-		e.fact("eviction", "%s", cmp.Or(policy, "unknown"))
-	case limit == "0":
-		e.fact("eviction", "%s, no maxmemory", policy)
-		e.warn("it will evict held locks if maxmemory is ever set: set maxmemory-policy to noeviction")
-	default:
-		e.fact("eviction", "%s, maxmemory %s", policy, cmp.Or(memory["maxmemory_human"], "unknown"))
-		e.hazard("it can evict a held lock, which admits a second holder: set maxmemory-policy to noeviction")
-	}
-}
-
-func (e *exam) judgeRole(replication map[string]string) bool {
-	if replication["role"] == "slave" {
+	case e.info["role"] == "slave":
 		e.fact("role", "replica")
-		e.hazard("a replica cannot keep locks: use its master, %s:%s", replication["master_host"], replication["master_port"])
-		return false
+		e.hazard("a replica cannot keep locks: use its master, %s:%s", e.info["master_host"], e.info["master_port"])
+	case e.info["role"] == "":
+		e.fact("role", "unknown")
+	default:
+		e.fact("role", "%s, replicas: %s", e.info["role"], cmp.Or(e.info["connected_slaves"], "0"))
 	}
-	replicas := cmp.Or(replication["connected_slaves"], "0")
-	e.replicated = replicas != "0"
-	e.fact("role", "%s, replicas: %s", cmp.Or(replication["role"], "unknown"), replicas)
-	return true
+	return len(e.hazards) == 0
 }
 
-func (e *exam) readClock(ctx context.Context) bool {
+// hasPeers reports whether other masters serve some of the cluster's slots.
+func (e *exam) hasPeers() bool {
+	reply, err := e.server.Do(e.call, "cluster", "info")
+	return err == nil && !strings.Contains(reply.Text, "cluster_size:1\r")
+}
+
+func (e *exam) judgeClock() {
 	sent := time.Now()
-	now, err := e.client.Time(ctx).Result()
-	if err != nil {
-		e.fact("clock offset", "unknown") // tryCommands says why
-		return true
-	}
-	e.now = now
+	reply, err := e.inScript(e.server.Key, "time")
 	doubt := time.Since(sent) / 2
-	offset := now.Sub(sent.Add(doubt))
+	seconds, unreadable := strconv.ParseInt(reply.Item(0).Text, 10, 64)
+	micros, _ := strconv.ParseInt(reply.Item(1).Text, 10, 64)
+	if err != nil || unreadable != nil {
+		e.fact("clock offset", "unknown") // judgeRights says why
+		return
+	}
+	offset := time.Unix(seconds, micros*1000).Sub(sent.Add(doubt))
 	e.fact("clock offset", "%v", offset.Round(100*time.Microsecond))
 	const advice = "its clock and this host's disagree; correcting it can expire locks early, " +
 		"and after a loss of data a fence can fall: keep both synchronized"
@@ -168,61 +168,4 @@ func (e *exam) readClock(ctx context.Context) bool {
 	} else if certain > oddClock {
 		e.warn(advice)
 	}
-	return true
-}
-
-func (e *exam) tryCommands(ctx context.Context) bool {
-	denied := map[Need][]string{}
-	var all []string
-	var failure error
-	for _, r := range probe(e.keys, ctx, e.client, e.key) {
-		switch {
-		case r.Need == NeedAcks && e.quorum:
-			continue
-		case r.Need == NeedLock && !redis.HasErrorPrefix(r.Err, "NOPERM"):
-			failure = cmp.Or(failure, fmt.Errorf("%s fails: %w", r.Command, r.Err))
-		default:
-			denied[r.Need] = append(denied[r.Need], "+"+strings.ToLower(r.Command))
-		}
-		all = append(all, r.Command)
-	}
-	if all == nil {
-		e.fact("permissions", "ok")
-	} else {
-		e.fact("permissions", "refused: %s", strings.Join(all, " "))
-	}
-	if failure != nil {
-		e.hazard("locking needs a master that takes writes and scripts, and %v", failure)
-	}
-	if rules := denied[NeedLock]; rules != nil {
-		e.hazard("locking needs rights that this user lacks: allow %s on ~%s*", strings.Join(rules, " "), e.keys.Prefix)
-	}
-	if rules := denied[NeedWakeUp]; rules != nil {
-		e.warn("waiters may have to poll, and a dead one can delay the rest: allow %s on &%s*",
-			strings.Join(rules, " "), e.keys.Prefix)
-	}
-	if denied[NeedAcks] != nil && e.replicated {
-		e.hazard("no lock can be confirmed by the replicas: allow +wait")
-	} else if denied[NeedAcks] != nil {
-		e.warn("locking will fail once this master has a replica: allow +wait")
-	}
-	return failure == nil && denied[NeedLock] == nil
-}
-
-func (e *exam) readMarker(ctx context.Context) bool {
-	if !e.quorum {
-		e.fact("quarantine", "only a quorum has one")
-		return true
-	}
-	var err error
-	if e.marker, err = peekMarker(e.keys, ctx, e.client, e.now, e.run); err != nil {
-		e.hazard("%v", err)
-	}
-	e.markerRead = err == nil
-	return true
-}
-
-func (e *exam) sameServer(other *exam) bool {
-	return e.name == other.name || e.run != "" && e.run == other.run ||
-		e.marker != nil && other.marker != nil && e.marker.Marker.SameServer(&other.marker.Marker)
 }

@@ -40,6 +40,11 @@ type server struct {
 	client redis.UniversalClient
 }
 
+func (s server) isCluster() bool {
+	_, is := s.client.(*redis.ClusterClient)
+	return is
+}
+
 // servers makes a client for each entry of the list.
 func (d *deployment) servers() ([]server, error) {
 	if err := d.checkText("--prefix", d.prefix); err != nil {

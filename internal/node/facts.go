@@ -1,6 +1,10 @@
 package node
 
 import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
 	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/quorum"
 )
@@ -29,4 +33,19 @@ func (s *Server) Facts() (Facts, bool) {
 		InfoHidden: v.source == infoHidden, Eviction: v.eviction, Policy: v.policy, Info: v.shards[0].info,
 		Acks: s.link.acksNeeded(v, 0), Keys: v.keys,
 	}, true
+}
+
+// TrySubscribe reports why waiters cannot be woken through this server, or nil if they can.
+func (s *Server) TrySubscribe(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var live atomic.Bool
+	err := s.link.server.Listen(ctx, s.link.node.keys.NewChannel(), func() {
+		live.Store(true)
+		cancel()
+	}, func(string) {})
+	if live.Load() {
+		return nil
+	}
+	return Presentable(cmp.Or(err, errTimeout))
 }

@@ -91,6 +91,9 @@ func (n *Nodes) add(server driver.Node, cfg Config) error {
 // Len returns the number of nodes.
 func (n *Nodes) Len() int { return len(n.all) }
 
+// Guard returns the restart guard that the nodes are judged by.
+func (n *Nodes) Guard() quorum.Guard { return n.guard }
+
 // Key returns the key of the lock called name.
 func (n *Nodes) Key(name string) string { return n.keys.Lock(name) }
 
