@@ -57,9 +57,13 @@ func (e *NodeError) Unwrap() error { return e.Err }
 type unavailableError struct {
 	error
 	causes []error
+	final  bool
 }
 
 func (e *unavailableError) Unwrap() []error { return e.causes }
+
+// Permanent reports whether waiting cannot cure it, which package election needs to know.
+func (e *unavailableError) Permanent() bool { return e.final }
 
 // publicError puts this package's error types in the place of the internal ones.
 func publicError(err error) error {
@@ -77,7 +81,7 @@ func publicError(err error) error {
 		for _, f := range e.Faults {
 			causes = append(causes, &NodeError{Addr: f.Addr, Err: f.Err})
 		}
-		return &unavailableError{error: e, causes: causes}
+		return &unavailableError{error: e, causes: causes, final: e.Final}
 	}
 	return err
 }

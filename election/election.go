@@ -77,9 +77,13 @@ func including(err, cause error) error {
 	return errors.Join(err, cause)
 }
 
-// gaveUp reports whether Lock failed only because its MaxWait was over.
+// gaveUp reports whether Lock failed only because its MaxWait was over, so that waiting longer may help.
 func gaveUp(err error) bool {
-	return errors.Is(err, quorlock.ErrLocked) || errors.Is(err, context.DeadlineExceeded)
+	var outage interface{ Permanent() bool }
+	if errors.As(err, &outage) && outage.Permanent() {
+		return false
+	}
+	return errors.Is(err, quorlock.ErrLocked) || errors.Is(err, quorlock.ErrUnavailable)
 }
 
 func pause(ctx context.Context, d time.Duration) {

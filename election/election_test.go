@@ -149,6 +149,20 @@ func TestMaxWaitDoesNotEndTheCampaign(t *testing.T) {
 	}
 }
 
+func TestOutageDoesNotEndACampaignWithoutTimeToWait(t *testing.T) {
+	t.Parallel()
+	cluster := locktest.NewCluster(t, 1)
+	locker, err := cluster.Locker(quorlock.WithMaxWait(0))
+	require.NoError(t, err)
+	cluster.Nodes[0].Stop()
+	m := &counted{Mutex: locker.Mutex("leader")}
+	done := make(chan error, 1)
+	go func() { done <- election.Lead(t.Context(), m, func(context.Context) error { return errTerm }) }()
+	rig.Eventually(t, "two campaigns", func() bool { return m.failures.Load() >= 2 })
+	cluster.Nodes[0].Heal()
+	assert.Equal(t, errTerm, <-done)
+}
+
 func TestMutexThatCanNeverBeLockedIsAnError(t *testing.T) {
 	t.Parallel()
 	term := func(context.Context) error { return errTerm }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log"
 	"os"
 	"os/exec"
@@ -119,6 +120,25 @@ func (c *candidates) signal(name string, sig os.Signal) time.Time {
 	return sent
 }
 
+// watch returns a function that requires the next leader that a watcher sees to be the given one, or none for "".
+func watch(t *testing.T, locker *quorlock.Locker) (sees func(leader string)) {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*rig.Patience)
+	next, stop := iter.Pull2(locker.Watch(ctx, "leader"))
+	t.Cleanup(cancel)
+	t.Cleanup(stop)
+	return func(leader string) {
+		t.Helper()
+		for {
+			status, err, watching := next()
+			require.True(t, watching, "the watcher did not see %q", leader)
+			if err == nil && (status.Held || leader == "") { // between two terms it may see the lock free
+				require.Equal(t, leader, status.Holder)
+				return
+			}
+		}
+	}
+}
+
 func TestThreeProcessesLeadOneAfterAnother(t *testing.T) {
 	t.Parallel()
 	for backend, nodes := range map[string]int{"single": 1, "quorum": 3} {
@@ -126,8 +146,11 @@ func TestThreeProcessesLeadOneAfterAnother(t *testing.T) {
 			t.Parallel()
 			fleet := rig.Real(t, nodes)
 			observer := fleet.Process()
+			sees := watch(t, observer.Locker)
+			sees("")
 			c := startCandidates(t, fleet.Addrs(), "a", "b", "c")
 			first := c.next("starts")
+			sees(first)
 			rig.Eventually(t, "both followers", func() bool {
 				status, err := observer.Inspect(t.Context(), "leader")
 				return err == nil && status.Waiters == 2
@@ -138,16 +161,19 @@ func TestThreeProcessesLeadOneAfterAnother(t *testing.T) {
 			second := c.next("starts")
 			t.Logf("after SIGTERM the successor led in %v", time.Since(sent))
 			require.NoError(t, c.processes[first].Wait())
+			sees(second)
 
 			sent = c.signal(second, syscall.SIGKILL)
 			third := c.next("starts")
 			t.Logf("after SIGKILL the successor led in %v, with a TTL of %v", time.Since(sent), ttl)
 			assert.ElementsMatch(t, []string{"a", "b", "c"}, []string{first, second, third})
+			sees(third)
 
 			c.signal(third, syscall.SIGTERM)
 			assert.Equal(t, third, c.next("ends"))
 			require.NoError(t, c.processes[third].Wait())
 			assertFree(t, observer.Locker)
+			sees("")
 			assert.False(t, c.lines.Scan(), "another line: %s", c.lines.Text())
 		})
 	}
