@@ -96,6 +96,28 @@ func TestAClusterServerHasTheHooksOfItsNode(t *testing.T) {
 	assert.Equal(t, "v", servers.Masters[0].Do("get", "a:k"))
 }
 
+func TestAConnectionOutlivesTheClustersClientForItsServer(t *testing.T) {
+	t.Parallel()
+	servers := rig.StartCluster(t, 1, false)
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: servers.Addrs()})
+	var own *redis.Client
+	client.OnNewNode(func(node *redis.Client) { own = node })
+	conn := drivertest.Dial(t, nodeOf(t, client))
+	require.NoError(t, own.Close()) // as go-redis does with a server that its slot map lacks
+	drivertest.Do(t, conn, "get k")
+}
+
+func TestAClusterWorksWithoutThePrivatePartsOfGoRedis(t *testing.T) {
+	t.Parallel()
+	servers := rig.StartCluster(t, 2, false)
+	cluster := nodeOf(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: servers.Addrs()[:1]})).(driver.Cluster)
+	goredisdriver.UsePublicAPI(cluster)
+	conn := drivertest.Dial(t, cluster.Server(servers.Addrs()[1]))
+	assert.Equal(t, servers.Masters[1].ID(), drivertest.Do(t, conn, "cluster myid")[0].Text)
+	_, err := cluster.Server(rig.Start(t).Addr()).Dial(t.Context())
+	assert.ErrorContains(t, err, "does not know")
+}
+
 func TestDialHooksSeeEachDialOnceAndInOrder(t *testing.T) {
 	t.Parallel()
 	server := rig.Start(t)

@@ -15,8 +15,6 @@ import (
 	"github.com/quorlock/quorlock/driver/internal/detach"
 )
 
-var errLeftCluster = errors.New("the server has left the cluster")
-
 // cluster is the node of a ClusterClient.
 type cluster struct {
 	client *redis.ClusterClient
@@ -120,44 +118,40 @@ type member struct {
 
 func (m *member) Addr() string { return m.addr }
 
-func (m *member) Dial(ctx context.Context) (driver.Conn, error) {
+func (m *member) node(ctx context.Context) (driver.Node, error) {
 	client, err := m.cluster.clientOf(ctx, m.addr)
 	if err != nil {
 		return nil, translate(err)
 	}
-	conn, err := newServer(client).Dial(ctx)
-	if err != nil {
-		return nil, m.blame(err)
+	node := newServer(client)
+	if own, ok := node.(*server); ok {
+		// Only the user's Close of the whole cluster ends our connections.
+		nodeClosed := own.view.closed
+		own.view.closed = func() bool { return nodeClosed() && m.clusterClosed() }
 	}
-	return memberConn{conn, m}, nil
+	return node, nil
+}
+
+func (m *member) clusterClosed() bool {
+	if m.cluster.find == nil {
+		return false
+	}
+	_, err := m.cluster.find(m.addr)
+	return errors.Is(err, redis.ErrClosed)
+}
+
+func (m *member) Dial(ctx context.Context) (driver.Conn, error) {
+	node, err := m.node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return node.Dial(ctx)
 }
 
 func (m *member) Listen(ctx context.Context, channel string, live func(), message func(string)) error {
-	client, err := m.cluster.clientOf(ctx, m.addr)
+	node, err := m.node(ctx)
 	if err != nil {
-		return translate(err)
-	}
-	return m.blame(newServer(client).Listen(ctx, channel, live, message))
-}
-
-// blame keeps ErrClosed for a ClusterClient that the user has closed.
-func (m *member) blame(err error) error {
-	if !errors.Is(err, driver.ErrClosed) {
 		return err
 	}
-	if find := m.cluster.find; find != nil {
-		if _, findErr := find(m.addr); errors.Is(findErr, redis.ErrClosed) {
-			return err
-		}
-	}
-	return errLeftCluster
-}
-
-type memberConn struct {
-	driver.Conn
-	member *member
-}
-
-func (c memberConn) Do(commands []driver.Command, replies []driver.Reply) error {
-	return c.member.blame(c.Conn.Do(commands, replies))
+	return node.Listen(ctx, channel, live, message)
 }

@@ -23,7 +23,7 @@ func opener(adapt func(redis.UniversalClient) redis.UniversalClient) func(driver
 	return func(target drivertest.Target) (driver.Node, func(), error) {
 		options := &redis.UniversalOptions{
 			Addrs: target.Addrs, MasterName: target.MasterName, DB: target.DB, ClientName: target.Name,
-			Username: target.Username, Password: target.Password,
+			Username: target.Username, Password: target.Password, ReadTimeout: target.Timeout,
 		}
 		if target.RESP2 {
 			options.Protocol = 2

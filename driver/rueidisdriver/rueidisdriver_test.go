@@ -25,7 +25,7 @@ func TestAClientKeepsTheContract(t *testing.T) {
 		client, err := rueidis.NewClient(rueidis.ClientOption{
 			InitAddress: target.Addrs, Sentinel: rueidis.SentinelOption{MasterSet: target.MasterName},
 			Username: target.Username, Password: target.Password, SelectDB: target.DB, ClientName: target.Name,
-			AlwaysRESP2: target.RESP2, DisableCache: target.RESP2,
+			AlwaysRESP2: target.RESP2, DisableCache: target.RESP2, ConnWriteTimeout: target.Timeout,
 		})
 		if err != nil {
 			return nil, nil, err

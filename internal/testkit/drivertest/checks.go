@@ -24,6 +24,7 @@ var checks = map[string]func(suite){
 	"a large pipeline keeps its order":           largePipeline,
 	"a dedicated connection is one connection":   dedicated,
 	"a pipeline is sent once":                    sentOnce,
+	"Do has no timeout":                          noTimeout,
 	"Close interrupts Do":                        closeInterrupts,
 	"Dial and Listen end with their context":     contextEnds,
 	"the login and the database are kept":        login,
@@ -67,11 +68,18 @@ func refusals(s suite) {
 	assert.Regexp(s, "^ERR value is not an integer", replies[2].Err())
 	assert.Equal(s, text("v"), replies[3])
 
+	id := Do(s, conn, "client id")[0]
+
 	// Clients retry this one, or take it for the whole pipeline's.
 	server.Do("replicaof", "127.0.0.1", rig.FreePort(s))
 	replies = Do(s, conn, "set k w", "get k")
 	assert.Regexp(s, "^READONLY ", replies[0].Err())
 	assert.Equal(s, text("v"), replies[1])
+
+	// go-redis also gives up the connection after it. It may then fail, but not go on with another.
+	if replies, err := Try(conn, "client id"); err == nil && conn.Dedicated() {
+		assert.Equal(s, id, replies[0])
+	}
 }
 
 func largePipeline(s suite) {
@@ -124,6 +132,15 @@ func sentOnce(s suite) {
 	_, err := Try(conn, "incr counter", "get counter")
 	require.Error(s, err)
 	assert.Equal(s, "1", server.Do("get", "counter"))
+}
+
+func noTimeout(s suite) {
+	if s.driver.Borrows {
+		s.Skip("a borrowed connection has the client's timeouts")
+	}
+	target := at(rig.Start(s))
+	target.Timeout = 300 * time.Millisecond
+	assert.Equal(s, integer(0), Do(s, Dial(s, s.open(target)), "set k v", "wait 1 800")[1])
 }
 
 func closeInterrupts(s suite) {

@@ -24,6 +24,7 @@ type Target struct {
 	DB                 int
 	Name               string
 	RESP2              bool
+	Timeout            time.Duration // of the client's reads and writes; 0 for its default
 }
 
 // Driver is the driver under test.
