@@ -3,12 +3,15 @@
 package quorlock_test
 
 import (
+	"errors"
+	"iter"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 )
 
 func (e contract) InspectSaysWhoHoldsAndChangesNothing() {
@@ -64,4 +67,45 @@ func (e contract) AnotherProgramsKeyIsAHeldLock() {
 	assert.Negative(e, status.TTL)
 	require.NoError(e, a.ForceUnlock(e.ctx, "job"))
 	e.try(a.Mutex("job"))
+}
+
+func (e contract) WatchYieldsEachChangeOfHolder() {
+	a := e.process()
+	next, stop := iter.Pull2(e.process().Watch(e.ctx, "job"))
+	defer stop()
+	sees := func(held bool, holder string) {
+		status, err, _ := next()
+		require.NoError(e, err)
+		assert.Equal(e, held, status.Held)
+		assert.Equal(e, holder, status.Holder)
+	}
+	sees(false, "")
+	lease := e.lockEverywhere(a.Mutex("job", quorlock.WithHolder("one")))
+	sees(true, "one")
+	time.AfterFunc(ttl/3, func() { _ = lease.Unlock(e.ctx) }) // polls that find only less time left yield nothing
+	sees(false, "")
+	e.lockEverywhere(a.Mutex("job", quorlock.WithHolder("two")))
+	sees(true, "two")
+}
+
+func (e underFaults) WatchGoesOnAfterAnOutageAndEndsWithItsLocker() {
+	a := e.process()
+	var results []error
+	for _, err := range a.Watch(e.ctx, "job") {
+		switch results = append(results, err); len(results) {
+		case 1:
+			a.Links.Set(proxy.Refusing)
+		case 2:
+			time.AfterFunc(ttl/3, func() { a.Links.Set(proxy.Open) })
+		case 3:
+			require.NoError(e, a.Close())
+		}
+	}
+	require.Len(e, results, 4)
+	require.NoError(e, errors.Join(results[0], results[2]))
+	e.isOnly(results[1], quorlock.ErrUnavailable)
+	e.isOnly(results[3], quorlock.ErrClosed)
+	for range e.process().Watch(e.within(0), "job") {
+		e.Error("a watch outlived its context")
+	}
 }

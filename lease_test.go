@@ -175,3 +175,34 @@ func (e underFaults) ARenewalThatWinsTooLateDoesNotCount() {
 	time.AfterFunc(ttl, func() { a.Links.Set(proxy.Open) })
 	e.isOnly(lease.Extend(e.ctx, 5*time.Second), quorlock.ErrLost)
 }
+
+func (e contract) AbortVoidsMinHold() {
+	a, b := e.process(quorlock.WithMinHold(5*time.Second)), e.process()
+	for _, m := range []quorlock.Mutex{a.Mutex("job"), a.RWMutex("job").RLocker(), a.MultiMutex([]string{"job", "other"})} {
+		lease := e.lock(m)
+		assert.Equal(e, m.Name(), lease.Name())
+		require.NoError(e, lease.Abort(e.ctx))
+		e.isOnly(lease.Abort(e.ctx), quorlock.ErrReleased)
+		e.unlock(e.try(b.Mutex("job")))
+	}
+
+	e.do(e.ctx, a.Mutex("job"), func(ctx context.Context) { require.NoError(e, quorlock.LeaseFrom(ctx, "job").Abort(ctx)) })
+	e.do(e.within(2*time.Second), a.Mutex("job"), func(ctx context.Context) {
+		require.NoError(e, e.lockIn(ctx, a.Mutex("job")).Abort(ctx))
+	})
+	e.refused(b.Mutex("job")) // a nested lease cannot change the outer one's terms
+}
+
+func (e underFaults) WithFenceLeavesNothingForFenceToAsk() {
+	a := e.process(quorlock.WithFence(true))
+	var last int64
+	for _, m := range []quorlock.Mutex{a.Mutex("job"), a.MultiMutex([]string{"job", "other"}), a.AnyMutex([]string{"job"})} {
+		lease := e.lock(m)
+		number, err := lease.Fence(e.within(0)) // any round trip would fail
+		require.NoError(e, err)
+		assert.Greater(e, number, last)
+		last = number
+		e.unlock(lease)
+	}
+	e.unlock(e.lock(a.RWMutex("job").RLocker()))
+}

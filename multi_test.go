@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -124,4 +125,49 @@ func (e contract) MembersNestAndShareOneFence() {
 		e.unlock(l)
 	}
 	e.awaitNoKeys()
+}
+
+func TestASetThatIsHandedOneNameLocallyKeepsItWithoutTheWatchdog(t *testing.T) {
+	e := alone(t)
+	a, b := e.process(shortTTL, fixed), e.process(longTTL)
+	blockers := []*quorlock.Lease{e.lock(b.Mutex("a")), e.lock(b.Mutex("b"))}
+	go func() { _ = quorlock.Do(e.ctx, a.Mutex("a"), succeed) }()
+	e.awaitBlocked(a, 1)
+	set := lockLater(e.ctx, a.MultiMutex([]string{"a", "b"}))
+	e.awaitBlocked(a, 2)
+	e.unlock(blockers[0])
+	e.awaitWaiters(b, "b", 1)
+
+	_, err := b.Mutex("a").Lock(e.within(2 * ttl))
+	e.isOnly(err, quorlock.ErrLocked)
+	e.unlock(blockers[1])
+	e.acquired(set)
+}
+
+func TestAnExtendThatFailsForOneNameChangesNone(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
+	a := e.process(quorlock.WithTTL(5*time.Second), fixed)
+	set := e.lock(a.MultiMutex([]string{"a", "b"}))
+	member := e.lockIn(set.Context(e.ctx), a.Mutex("a"))
+	until := member.Until()
+
+	e.Servers[0].Do("acl", "setuser", "default", "resetkeys", "~a", "~__quorlock__:*")
+	e.isOnly(set.Extend(e.ctx, 9*time.Second), quorlock.ErrUnavailable)
+	assert.Equal(t, until, member.Until())
+	require.NoError(t, member.Extend(e.ctx, 0))
+	assert.Less(t, time.Until(member.Until()), 5*time.Second, "it has kept its TTL")
+}
+
+func TestACallThatCannotDrawItsFenceSpendsNoMinHold(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
+	a := e.process(quorlock.WithMinHold(time.Hour), quorlock.WithFence(true))
+	e.Servers[0].Do("del", "__quorlock__:fence")
+	e.Servers[0].Do("rpush", "__quorlock__:fence", "not a counter")
+	for _, m := range []quorlock.Mutex{a.Mutex("a"), a.MultiMutex([]string{"a", "b"})} {
+		_, err := m.TryLock(e.ctx)
+		e.isOnly(err, quorlock.ErrUnavailable)
+		e.awaitGone("a")
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strconv"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -72,4 +74,69 @@ func TestAStuckObserverCostsEventsAndNoLease(t *testing.T) {
 		events = append(events, receive(e, seen))
 	}
 	assert.Less(t, len(events), 66_000)
+}
+
+func (e contract) EachAcquisitionIsReportedAfterTheEndOfTheLast() {
+	e.busy()
+	var holder uint64 // the ID of the open acquisition
+	acquisitions := 0
+	a := e.process(quorlock.WithObserver(quorlock.ObserverFunc(func(_ context.Context, event quorlock.Event) {
+		switch event.Kind {
+		case quorlock.EventAcquired:
+			assert.Zero(e, holder)
+			assert.NotZero(e, event.ID)
+			holder = event.ID
+			acquisitions++
+		case quorlock.EventReleased:
+			assert.Equal(e, holder, event.ID)
+			holder = 0
+		default:
+		}
+	})))
+	var callers sync.WaitGroup
+	for i := range 8 {
+		// Callers with other terms get the lock through Redis, and the rest from each other.
+		m := a.Mutex("job", quorlock.WithHolder(strconv.Itoa(i/3)))
+		callers.Go(func() {
+			for range 8 {
+				assert.NoError(e, quorlock.Do(e.ctx, m, succeed))
+			}
+		})
+	}
+	callers.Wait()
+	require.NoError(e, a.Close())
+	assert.Equal(e, 1+8*8, acquisitions)
+}
+
+func TestAnUnusuallyLongWaitOrHoldIsReportedOnceWithItsCallSite(t *testing.T) {
+	e := alone(t)
+	var log bytes.Buffer
+	long := make(chan quorlock.Event, 10)
+	a := e.process(shortTTL, quorlock.WithLogger(slog.New(slog.NewTextHandler(&log, nil))),
+		quorlock.WithObserver(quorlock.ObserverFunc(func(_ context.Context, event quorlock.Event) {
+			if event.Site != "" {
+				long <- event
+			}
+		})))
+	m := a.Mutex("job")
+	var waitSite string
+	holdSite, err := here(), quorlock.Do(e.ctx, m, func(context.Context) error {
+		_, err := m.Lock(e.within(ttl)) // not long
+		e.isOnly(err, quorlock.ErrLocked)
+		waitSite, err = here(), quorlock.Do(e.within(3*ttl+ttl/2), m, succeed)
+		return err
+	})
+	e.isOnly(err, quorlock.ErrLocked)
+	require.NoError(t, a.Close())
+
+	require.Len(t, long, 2)
+	sites := map[quorlock.EventKind]string{}
+	for range 2 {
+		event := <-long
+		sites[event.Kind] = event.Site
+		assert.Equal(t, "job", event.Name)
+		assert.GreaterOrEqual(t, event.Duration, 3*ttl)
+	}
+	assert.Equal(t, map[quorlock.EventKind]string{quorlock.EventLongHold: holdSite, quorlock.EventLongWait: waitSite}, sites)
+	assert.Regexp(t, `level=WARN msg="quorlock: long_hold" name=job .* site=\S+observe_test.go`, log.String())
 }

@@ -272,3 +272,52 @@ func TestLocksWorkWhereKeysCannotShareAScript(t *testing.T) {
 	e.unlock(e.acquired(waiter))
 	e.awaitNoKeys()
 }
+
+func (e contract) WithFenceGivesEachLocalHolderItsOwnNumber() {
+	m := e.process(quorlock.WithFence(true)).Mutex("job")
+	var last atomic.Int64
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			assert.NoError(e, quorlock.Do(e.ctx, m, func(ctx context.Context) error {
+				n, err := quorlock.LeaseFrom(ctx, "job").Fence(e.within(0))
+				assert.Greater(e, n, last.Swap(n))
+				return err
+			}))
+		})
+	}
+	callers.Wait()
+}
+
+func (e contract) EveryRefusalNamesItsLock() {
+	a, b := e.process(), e.process()
+	ctx := quorlock.Share(e.lock(a.Mutex("job")).Context(e.ctx))
+	e.acquired(lockLater(ctx, a.Mutex("job")))
+	_, tried := b.Mutex("job").TryLock(e.ctx)
+	_, waited := b.Mutex("job").Lock(e.within(ttl))
+	_, inSet := b.MultiMutex([]string{"free", "job"}).TryLock(e.ctx)
+	_, nested := a.Mutex("job").TryLock(ctx)
+	for _, err := range []error{tried, waited, inSet, nested} {
+		var locked *quorlock.LockedError
+		require.ErrorAs(e, err, &locked)
+		assert.Equal(e, "job", locked.Name)
+		assert.ErrorContains(e, err, `"job"`)
+	}
+}
+
+func TestWaitingReadersCauseTheTrafficOfOne(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
+	a, b := e.process(longTTL), e.process(longTTL, noPolling)
+	writer := e.lock(a.Mutex("doc"))
+	before := commands(t, e.Servers[0])
+	var readers sync.WaitGroup
+	for range 10_000 {
+		readers.Go(func() { assert.NoError(t, quorlock.Do(e.ctx, b.RWMutex("doc").RLocker(), succeed)) })
+	}
+	e.awaitBlocked(b, 10_000)
+	e.unlock(writer)
+	readers.Wait()
+	assert.Less(t, commands(t, e.Servers[0])-before, 200, "scripts' own commands included")
+	e.awaitNoKeys()
+}

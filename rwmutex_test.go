@@ -148,3 +148,70 @@ func (e contract) AReaderWhoseKeyIsRemovedIsLost() {
 	e.isOnly(reader.Unlock(e.ctx), quorlock.ErrLost)
 	require.NoError(e, other.Extend(e.ctx, 0))
 }
+
+func (e contract) ReadersThatWaitTogetherShareAnEntry() {
+	a, b := e.process(longTTL), e.process(shortTTL)
+	writer := e.lock(a.Mutex("doc"))
+	read := b.RWMutex("doc").RLocker()
+	ctx, cancel := context.WithCancel(e.ctx)
+	quitter := lockLater(ctx, read)
+	e.awaitWaiters(a, "doc", 1)
+	var waiters []<-chan outcome
+	for range 20 {
+		waiters = append(waiters, lockLater(e.ctx, read))
+	}
+	bounded := lockLater(e.ctx, b.RWMutex("doc", quorlock.WithMaxHold(time.Minute)).RLocker())
+	e.awaitBlocked(b, 22)
+	cancel() // the one that was asking for all
+	require.ErrorIs(e, receive(e.env, quitter).err, context.Canceled)
+
+	e.unlock(writer)
+	var readers []*quorlock.Lease
+	for _, waiter := range waiters {
+		readers = append(readers, e.acquired(waiter))
+	}
+	e.unlock(e.acquired(bounded))
+	e.eventually("one entry", func() bool { status, _ := a.Inspect(e.ctx, "doc"); return status.Readers == 1 })
+
+	last := readers[7]
+	for _, reader := range readers {
+		if reader != last {
+			e.unlock(reader)
+		}
+	}
+	e.staysHeld(last, a.Mutex("doc"), ttl+ttl/4)
+	e.unlock(last)
+	e.awaitNoKeys()
+}
+
+func (e contract) AReaderSharesNoEntryPastALocalWriter() {
+	a, b := e.process(longTTL), e.process(longTTL)
+	holder := e.lock(a.Mutex("doc"))
+	rw := b.RWMutex("doc")
+	var waiters []<-chan outcome
+	for i, m := range []quorlock.Mutex{rw.RLocker(), rw, rw.RLocker()} {
+		waiters = append(waiters, lockLater(e.ctx, m))
+		e.awaitBlocked(b, i+1)
+	}
+	for _, waiter := range waiters {
+		e.unlock(holder)
+		holder = e.acquired(waiter)
+	}
+}
+
+func (e contract) TheLossOfASharedEntryReachesEveryReader() {
+	a, b := e.process(), e.process()
+	writer := e.lock(a.Mutex("doc"))
+	read := b.RWMutex("doc").RLocker()
+	first, second := lockLater(e.ctx, read), lockLater(e.ctx, read)
+	e.awaitBlocked(b, 2)
+	e.unlock(writer)
+	readers := []*quorlock.Lease{e.acquired(first), e.acquired(second)}
+	e.eventually("the loss", func() bool {
+		e.Delete(e.prefix + "doc")
+		return readers[0].Extend(e.ctx, 0) != nil
+	})
+	for _, reader := range readers {
+		e.awaitEnd(reader, quorlock.ErrLost)
+	}
+}
