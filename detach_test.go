@@ -4,13 +4,16 @@ package quorlock_test
 
 import (
 	"context"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 func (e *env) detach(lease *quorlock.Lease) string {
@@ -120,4 +123,33 @@ func (e underFaults) AResumeWhoseReplyIsDroppedSucceeds() {
 	}
 	_, err := a.Resume(e.ctx, "job", token)
 	require.NoError(e, err)
+}
+
+func (e contract) OneOfSimultaneousResumesWins() {
+	e.busy()
+	workers := []*rig.Process{e.process(), e.process(), e.process(), e.process()}
+	rounds := 45
+	if len(e.Nodes) > len(e.Servers) {
+		rounds = 9 // miniredis is slow
+	}
+	for round := range rounds {
+		name := strconv.Itoa(round)
+		token := e.detach(e.lockEverywhere(workers[0].Mutex(name)))
+		var callers sync.WaitGroup
+		start, winners := make(chan struct{}), make(chan *quorlock.Lease, len(workers))
+		for _, worker := range workers[:2+round%3] {
+			callers.Go(func() {
+				<-start
+				if lease, err := worker.Resume(e.ctx, name, token); err == nil {
+					winners <- lease
+				} else {
+					assert.ErrorIs(e, err, quorlock.ErrLost)
+				}
+			})
+		}
+		close(start)
+		callers.Wait()
+		require.Len(e, winners, 1, "round %d", round)
+		e.unlock(<-winners)
+	}
 }

@@ -3,8 +3,11 @@
 package quorlock_test
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
+	"os"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -64,4 +67,25 @@ func TestFormatVersion1IsRead(t *testing.T) {
 	e.unlock(lease)
 	assert.Equal(t, quorlock.Status{Held: true, Holder: "host:2"}, inspect("job"))
 	assert.ErrorIs(t, fleet.Admins[0].Get(e.ctx, "p:__quorlock__:queue:job").Err(), redis.Nil)
+}
+
+func TestLocksWorkWhereOnlyFIPSAlgorithmsAreAllowed(t *testing.T) {
+	t.Parallel()
+	const serverVariable = "QUORLOCK_TEST_FIPS_SERVER"
+	addr := os.Getenv(serverVariable)
+	if addr == "" {
+		self := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		self.Env = append(os.Environ(), "GODEBUG=fips140=only", serverVariable+"="+rig.Start(t).Addr())
+		output, err := self.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		assert.Contains(t, string(output), "--- PASS")
+		return
+	}
+	locker := rig.NewLocker(t, rig.Clients(t, addr), quorlock.WithFence(true))
+	for _, m := range []quorlock.Mutex{locker.Mutex("job"), locker.AnyMutex([]string{"job"})} {
+		require.NoError(t, quorlock.Do(t.Context(), m, func(ctx context.Context) error {
+			_, err := locker.Inspect(ctx, "job")
+			return err
+		}))
+	}
 }

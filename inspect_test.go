@@ -70,11 +70,12 @@ func (e contract) AnotherProgramsKeyIsAHeldLock() {
 }
 
 func (e contract) WatchYieldsEachChangeOfHolder() {
-	a := e.process()
+	a := e.process(longTTL, fixed)
 	next, stop := iter.Pull2(e.process().Watch(e.ctx, "job"))
 	defer stop()
 	sees := func(held bool, holder string) {
-		status, err, _ := next()
+		status, err, ok := next()
+		require.True(e, ok)
 		require.NoError(e, err)
 		assert.Equal(e, held, status.Held)
 		assert.Equal(e, holder, status.Holder)
@@ -86,6 +87,13 @@ func (e contract) WatchYieldsEachChangeOfHolder() {
 	sees(false, "")
 	e.lockEverywhere(a.Mutex("job", quorlock.WithHolder("two")))
 	sees(true, "two")
+	for _, admin := range e.Admins { // the next acquisition, with no moment between at which the name is free
+		value := admin.Get(e.ctx, e.prefix+"job").Val()
+		require.NoError(e, admin.Set(e.ctx, e.prefix+"job", value[:18]+"AAAAAAAAAAAAAAAA"+value[34:], time.Minute).Err())
+	}
+	for status, _, _ := next(); status.Holder != "two"; status, _, _ = next() {
+		require.NoError(e, e.ctx.Err())
+	}
 }
 
 func (e underFaults) WatchGoesOnAfterAnOutageAndEndsWithItsLocker() {

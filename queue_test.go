@@ -290,8 +290,8 @@ func (e contract) WithFenceGivesEachLocalHolderItsOwnNumber() {
 }
 
 func (e contract) EveryRefusalNamesItsLock() {
-	a, b := e.process(), e.process()
-	ctx := quorlock.Share(e.lock(a.Mutex("job")).Context(e.ctx))
+	a, b := e.process(quorlock.WithHolder("pod-a")), e.process()
+	ctx := quorlock.Share(e.lockEverywhere(a.Mutex("job")).Context(e.ctx))
 	e.acquired(lockLater(ctx, a.Mutex("job")))
 	_, tried := b.Mutex("job").TryLock(e.ctx)
 	_, waited := b.Mutex("job").Lock(e.within(ttl))
@@ -302,6 +302,10 @@ func (e contract) EveryRefusalNamesItsLock() {
 		require.ErrorAs(e, err, &locked)
 		assert.Equal(e, "job", locked.Name)
 		assert.ErrorContains(e, err, `"job"`)
+		if err != nested { //nolint:errorlint // no node was asked
+			assert.Equal(e, "pod-a", locked.Holder)
+			assert.ErrorContains(e, err, `held by "pod-a"`)
+		}
 	}
 }
 

@@ -249,3 +249,19 @@ func TestASemaphoresEventsAreThoseOfItsSlots(t *testing.T) {
 	require.NoError(t, a.Close())
 	assert.Equal(t, []string{"acquired api#0", "released api#0", "waited api", "acquired api#0", "released api#0"}, story)
 }
+
+func (e contract) ASlotsReleaseWakesAWaiterInAnotherProcess() {
+	a, b := e.process(longTTL), e.process(longTTL, noPolling)
+	for _, pool := range []func(*rig.Process) quorlock.Mutex{
+		func(p *rig.Process) quorlock.Mutex { return p.Semaphore("api", 2) },
+		func(p *rig.Process) quorlock.Mutex { return p.AnyMutex([]string{"x", "y"}) },
+	} {
+		e.lock(pool(a))
+		lease := e.lock(pool(a))
+		waiter := lockLater(e.ctx, pool(b))
+		e.awaitBlocked(b, 1)
+		settle()
+		e.unlock(lease)
+		assert.Equal(e, lease.Name(), e.acquired(waiter).Name())
+	}
+}

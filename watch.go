@@ -43,10 +43,6 @@ func (l *Locker) Watch(ctx context.Context, name string) iter.Seq2[Status, error
 	}
 }
 
-// sameHolder compares all but what changes during one acquisition.
 func sameHolder(a, b Status) bool {
-	a.TTL = b.TTL
-	a.Readers = b.Readers
-	a.Waiters = b.Waiters
-	return a == b
+	return a.Held == b.Held && a.Holder == b.Holder && a.ID == b.ID && a.Kept == b.Kept
 }

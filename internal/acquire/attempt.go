@@ -1,7 +1,6 @@
 package acquire
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -15,12 +14,12 @@ import (
 type request struct {
 	ref       *held.Ref // which the win attaches
 	name      string
-	ticket    time.Time // its place in the nodes' queues
-	local     *queue    // the local queue that it is the head of; nil if it does not wait, and so does not queue in Redis
-	inSet     bool      // it is sent together with others, which have passed the throttle as one
-	gone      func()    // for the Grant
-	meanwhile func()    // runs while the first attempt is on its way, or nil
-	reason    error     // why it has not won yet
+	ticket    time.Time           // its place in the nodes' queues
+	local     *queue              // the local queue that it is the head of; nil if it does not wait, and so does not queue in Redis
+	inSet     bool                // it is sent together with others, which have passed the throttle as one
+	gone      func(released bool) // for the Grant
+	meanwhile func()              // runs while the first attempt is on its way, or nil
+	reason    error               // why it has not won yet
 
 	claim *vote.Claim // nil between a withdrawal and the next attempt
 	round *vote.Round // the current attempt; nil if the next is still to be sent
@@ -177,7 +176,7 @@ func (c *call) explain(r *request, s vote.Standing) error {
 		return err
 	}
 	if s.Result == quorum.Refused || s.Held {
-		r.reason = &errs.Locked{Name: cmp.Or(c.spec.Pool, r.name), Holder: s.Holder}
+		r.reason = c.locked(r.name, s.Holder)
 	} else {
 		r.reason = r.round.Unavailable()
 	}
@@ -193,4 +192,12 @@ func (c *call) explain(r *request, s vote.Standing) error {
 		}
 	}
 	return nil
+}
+
+// locked is the refusal of name. A Semaphore or an AnyMutex is refused as a whole, and so has no one holder.
+func (c *call) locked(name, holder string) error {
+	if c.spec.Pool != "" {
+		return c.slotsLocked()
+	}
+	return &errs.Locked{Name: name, Holder: holder}
 }

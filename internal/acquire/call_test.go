@@ -47,7 +47,6 @@ func TestALossDuringLockIsReportedAfterItsAcquisition(t *testing.T) {
 	require.NoError(t, c.open(lease))
 	lock.Ended(watchdog.ErrClosed)
 	c.finish(lease, nil)
-	e.calls.Done()
 
 	e.Close()
 	assert.Equal(t, []event.Kind{event.Acquired, event.Lost}, kinds)

@@ -3,6 +3,8 @@ package acquire
 import (
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/clock"
@@ -28,6 +30,7 @@ type dispatcher struct {
 	// pool.mu guards the rest.
 	batch []*slotWaiter // nil unless it has the gate
 	free  []int         // the slots that look free, and have not been offered
+	stale bool          // a release may have gone unheard since the last scan
 }
 
 func newDispatcher(p *pool, name string) *dispatcher {
@@ -49,6 +52,25 @@ func (d *dispatcher) found(slot int) {
 		d.free = append(d.free, slot)
 		d.notify()
 	}
+}
+
+// rung hears the bell, whose text is the number of the slot that was released.
+func (d *dispatcher) rung(text string) {
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	switch slot, err := strconv.Atoi(text); {
+	case err != nil:
+		d.stale = true
+		d.notify()
+	case slot >= 0 && slot < d.pool.size && !slices.Contains(d.free, slot): // each node rings
+		d.found(slot)
+	}
+}
+
+func (d *dispatcher) isStale() bool {
+	d.pool.mu.Lock()
+	defer d.pool.mu.Unlock()
+	return d.stale
 }
 
 // missed says that an offer has come to nothing. After an outage the other slots will do no better before the next scan.
@@ -107,13 +129,18 @@ func (d *dispatcher) gateCall(w *slotWaiter) call {
 func (d *dispatcher) serve(c *call, gate *held.Lease, names []string) error {
 	d.startBatch()
 	defer d.endBatch()
+	bell := c.nodes.NewBell(d.pool.gate, d.rung)
+	defer bell.Close()
 	var windowEnds, nextScan time.Time
 	for scans := 0; gate.Err() == nil; {
-		if !time.Now().Before(nextScan) {
+		if d.isStale() || !time.Now().Before(nextScan) {
+			// The scans find what rings no bell: a holder that has crashed, or one that locked the name as a Mutex.
+			delay := c.backoff(scans)
+			bell.Listen(delay+2*c.timeout(), c.timeouts())
 			if err := d.scan(c, names); err != nil {
 				return err
 			}
-			nextScan = time.Now().Add(c.backoff(scans))
+			nextScan = time.Now().Add(delay)
 			scans++
 		}
 		if windowEnds.IsZero() {
@@ -158,6 +185,7 @@ func (d *dispatcher) scan(c *call, names []string) error {
 	p := d.pool
 	p.mu.Lock()
 	d.free = nil
+	d.stale = false
 	p.mu.Unlock()
 	free, err := c.nodes.Free(c.voteCall(d.ctx, c.cfg), names)
 	if err != nil && (!errs.Passing(err) || d.ctx.Err() != nil) {

@@ -17,6 +17,7 @@ import (
 
 // Slots is a Semaphore or an AnyMutex: so many ordinary locks, of which a caller gets one, and a gate. That is a
 // further ordinary lock, in whose queue callers wait while no slot is free. Only its holder may take a slot then.
+// A slot's release rings a bell, which wakes the gate's holder.
 //
 // The gate gives the order of arrival, and safety does not depend on it: each slot is won by its own majority.
 type Slots struct {
@@ -163,7 +164,12 @@ func (c *call) trySlot(p *pool, slot int, meanwhile func()) (*held.Lease, error)
 	lease := c.keeper.NewLease(&spec, c.caller)
 	r := c.newRequest(lease.Ref(0), spec.Names[0])
 	r.meanwhile = meanwhile
-	r.gone = func() { p.unreserve(slot, true) }
+	r.gone = func(released bool) {
+		p.unreserve(slot, released)
+		if released {
+			p.engine.nodes.Ring(p.gate, strconv.Itoa(slot), spec.Config.Timeouts(spec.Config.TTL))
+		}
+	}
 	if _, err := c.compete(&r); err != nil {
 		p.unreserve(slot, false)
 		return nil, err

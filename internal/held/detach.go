@@ -32,7 +32,7 @@ func (l *Lease) Detach() (token string, err error) {
 	}
 	settle(l)
 	k := r.lock
-	k.retire()
+	k.retire(false)
 	// Until then, a late grant for this token must not be taken for a stray and released.
 	time.AfterFunc(time.Until(k.until()), k.claim.Forget)
 	return d.Encode(k.claim.Key()), nil

@@ -22,8 +22,8 @@ type Lock struct {
 	name   string
 	spec   *Spec // of its first lease; later ones have equal terms
 	claim  *vote.Claim
-	watch  *watchdog.Watch // has the end of the validity
-	gone   func()          // see Grant.Gone
+	watch  *watchdog.Watch     // has the end of the validity
+	gone   func(released bool) // see Grant.Gone
 
 	mu        sync.Mutex // guards the fields below, and the state of its Refs
 	cause     error      // why it has ended; nil while it is held
@@ -55,7 +55,7 @@ type Grant struct {
 	// Fence is what the vote has drawn, if anything.
 	Fence Drawn
 	// Gone, if set, is called when the Lock has ended and its release, if any, has been sent.
-	Gone func()
+	Gone func(released bool)
 }
 
 // Hold starts to keep a granted name, with r as its first Ref. It returns ErrClosed once the Locker is shutting down.
@@ -140,9 +140,9 @@ func (k *Lock) end(cause error) (ended []*Lease, first bool) {
 }
 
 // retire tells those who wait for a Lock that has ended.
-func (k *Lock) retire() {
+func (k *Lock) retire(released bool) {
 	if k.gone != nil {
-		k.gone()
+		k.gone(released)
 	}
 	k.keeper.locks.Done()
 }
@@ -160,7 +160,7 @@ func (k *Lock) fail(cause error) []*Lease {
 	if !errors.Is(cause, errs.ErrClosed) {
 		k.claim.Forget()
 	}
-	k.retire()
+	k.retire(false)
 	return ended
 }
 

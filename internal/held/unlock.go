@@ -183,7 +183,7 @@ func (rel *release) send(waiter context.Context) {
 	k.mu.Unlock()
 	rel.round = k.claim.Release(keep, k.cfg().Timeouts(ttl), waiter)
 	if first {
-		k.retire()
+		k.retire(true)
 	}
 }
 
