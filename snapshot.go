@@ -57,7 +57,7 @@ func (l *Locker) Snapshot() Snapshot {
 	var s Snapshot
 	for _, lease := range leases {
 		s.Leases = append(s.Leases, HeldLease{
-			Name: lease.Spec().Name(), Shared: lease.Spec().Shared, Nested: lease.Nested(), Age: now.Sub(lease.Since()),
+			Name: lease.Spec().Name(), Shared: lease.Spec().Shared, Nested: lease.Nested(), Age: lease.Age(now),
 			Site: site(lease.Caller()), CallEnded: lease.Caller().Ended(),
 		})
 	}

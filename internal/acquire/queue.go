@@ -15,7 +15,10 @@ import (
 // bigShard is the number of names above which a shard's map is dropped when it empties, as maps never shrink.
 const bigShard = 1024
 
-var shardSeed = maphash.MakeSeed()
+var (
+	shardSeed   = maphash.MakeSeed()
+	spareQueues = sync.Pool{New: func() any { return new(queue) }}
+)
 
 // queues has a queue for each name that somebody in this process is locking, spread over several mutexes.
 type queues [32]shard
@@ -72,8 +75,7 @@ func (qs *queues) join(name string, ref *held.Ref, spec *held.Spec) (q *queue, p
 	defer s.mu.Unlock()
 	q = s.byName[name]
 	if q == nil {
-		q = &queue{shard: s, name: name}
-		s.add(q)
+		q = s.add(name)
 	}
 	if q.waiting.Len() == 0 && q.activate(spec) {
 		return q, nil, q.reason
@@ -82,12 +84,16 @@ func (qs *queues) join(name string, ref *held.Ref, spec *held.Spec) (q *queue, p
 	return q, q.waiting.PushBack(&waiter{ref: ref, spec: spec, number: q.arrived, called: make(chan struct{})}), nil
 }
 
-func (s *shard) add(q *queue) {
+func (s *shard) add(name string) *queue {
+	q := spareQueues.Get().(*queue)
+	q.shard = s
+	q.name = name
 	if s.byName == nil {
 		s.byName = map[string]*queue{}
 	}
 	s.byName[q.name] = q
 	s.big = s.big || len(s.byName) > bigShard
+	return q
 }
 
 func (s *shard) remove(q *queue) {
@@ -95,6 +101,11 @@ func (s *shard) remove(q *queue) {
 	if s.big && len(s.byName) == 0 {
 		s.byName = nil
 		s.big = false
+	}
+	// Waiters and handoffs may still look at their queue.
+	if q.arrived == 0 {
+		*q = queue{}
+		spareQueues.Put(q)
 	}
 }
 

@@ -79,7 +79,7 @@ func (l *Lease) Context(parent context.Context) context.Context {
 	c := &leaseContext{scope: scope{lease: l, outer: scopeOf(parent)}, parent: parent}
 	done := parent.Done()
 	l.mu.Lock()
-	c.signal = l.contexts.find(done)
+	c.signal = l.findSignal(done)
 	l.mu.Unlock()
 	if c.signal == nil {
 		// Not under mu: parent may be a context of this very lease.
@@ -121,30 +121,32 @@ type signal struct {
 	stop   func() bool // stops waiting for the parent, or nil
 }
 
-// signals is a lease's signals. The first has a field of its own, as most leases have no other.
-type signals struct {
-	first *signal
-	more  map[<-chan struct{}]*signal
-}
-
-func (s *signals) find(parent <-chan struct{}) *signal {
+// findSignal returns the signal for a parent's Done, or nil. It needs mu.
+func (l *Lease) findSignal(parent <-chan struct{}) *signal {
 	select {
 	case <-parent: // contexts that have ended may share a channel, but not their error
 		return nil
 	default:
 	}
-	if s.first != nil && s.first.parent == parent {
-		return s.first
+	if l.signal != nil && l.signal.parent == parent {
+		return l.signal
 	}
-	return s.more[parent]
+	if l.extra == nil {
+		return nil
+	}
+	return l.extra.signals[parent]
 }
 
-func (s *signals) cancel(cause error) {
-	s.first.end(cause)
-	for _, sig := range s.more {
-		sig.end(cause)
+// cancelContexts needs mu.
+func (l *Lease) cancelContexts(cause error) {
+	l.signal.end(cause)
+	l.signal = nil
+	if l.extra != nil {
+		for _, sig := range l.extra.signals {
+			sig.end(cause)
+		}
+		l.extra.signals = nil
 	}
-	*s = signals{}
 }
 
 func (s *signal) end(cause error) {
@@ -161,22 +163,23 @@ func (l *Lease) watch(parent <-chan struct{}, sig *signal) {
 	sig.parent = parent
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch s := &l.contexts; {
+	switch {
 	case l.settled:
 		sig.end(*l.cause.Load())
-	case s.first == nil:
-		s.first = sig
+	case l.signal == nil:
+		l.signal = sig
 	default:
-		if s.more == nil {
-			s.more = map[<-chan struct{}]*signal{}
+		x := l.needExtra()
+		if x.signals == nil {
+			x.signals = map[<-chan struct{}]*signal{}
 		}
-		sig.next = s.more[parent]
-		s.more[parent] = sig
+		sig.next = x.signals[parent]
+		x.signals[parent] = sig
 		// A long lease must not collect the contexts of finished requests.
 		sig.stop = context.AfterFunc(sig.ctx, func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			delete(s.more, parent)
+			delete(x.signals, parent)
 		})
 	}
 }

@@ -55,5 +55,5 @@ func (r *Ref) detach() (protocol.Detached, error) {
 	r.unlink()
 	r.reportEnd(context.Background()).Finish(event.Released, nil)
 	k.end(errDetached)
-	return protocol.Detached{Token: k.claim.Value.Token(), TTL: k.ttl, Keep: k.keep, Limit: k.limit}, nil
+	return protocol.Detached{Token: k.claim.Value.Token(), TTL: k.ttl, Keep: k.bounds.keep(), Limit: k.bounds.limit()}, nil
 }

@@ -46,10 +46,11 @@ func (l *Lease) outermost() *Lease {
 
 func (l *Lease) sharedFence(ctx context.Context) (int64, error) {
 	l.mu.Lock()
-	if l.fence == nil {
-		l.fence = &fence{busy: make(chan struct{}, 1)}
+	x := l.needExtra()
+	if x.fence == nil {
+		x.fence = &fence{busy: make(chan struct{}, 1)}
 	}
-	f := l.fence
+	f := x.fence
 	l.mu.Unlock()
 
 	select {

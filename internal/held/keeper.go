@@ -16,6 +16,7 @@ const fullLoad = 1 << 50
 
 // Keeper has what the Locks of one Locker share.
 type Keeper struct {
+	started  time.Time // before any lease has opened
 	nodes    int
 	capacity config.Capacity
 	events   *event.Queue
@@ -27,7 +28,9 @@ type Keeper struct {
 
 // NewKeeper returns a Keeper for locks on so many nodes.
 func NewKeeper(nodes int, capacity config.Capacity, events *event.Queue) *Keeper {
-	return &Keeper{nodes: nodes, capacity: capacity, events: events, locks: inflight.New(), closed: make(chan struct{})}
+	return &Keeper{
+		started: time.Now().Add(-1), nodes: nodes, capacity: capacity, events: events, locks: inflight.New(), closed: make(chan struct{}),
+	}
 }
 
 // CheckRoom returns an error if one more lock would put the renewal of the others at risk. Callers ask before an attempt:

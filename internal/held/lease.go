@@ -21,10 +21,10 @@ import (
 // Spec is what a lease is for. It does not change.
 type Spec struct {
 	Names    []string // sorted and distinct
-	Shared   bool
 	Config   *config.Config
 	Pool     string // the name of the Semaphore or AnyMutex that it is a slot of, or empty
-	Internal bool   // the library takes it for itself, so that it causes no events
+	Shared   bool
+	Internal bool // the library takes it for itself, so that it causes no events
 }
 
 // Name returns the names, separated by commas.
@@ -62,20 +62,34 @@ type Lease struct {
 	refs   []Ref // one for each name
 	one    [1]Ref
 	caller Caller
-	since  time.Time // when it opened
+	opened time.Duration // from the Keeper's start, which takes a third of the room of a time.Time; 0 before Open
 
 	cause    atomic.Pointer[error] // why it has ended; set once
 	owner    atomic.Int64          // the first goroutine that took its context, or 0
 	unlocked atomic.Bool           // Unlock or Detach has been called
 	reported atomic.Bool           // as held for unusually long
 
-	mu       sync.Mutex // guards the fields below
-	settled  bool       // its end has been signalled
-	until    time.Time  // once settled, the end of its validity; before that, no later than it
-	loss     error      // a loss that only Unlock found
-	done     chan struct{}
-	contexts signals
-	fence    *fence
+	mu      sync.Mutex // guards the fields below
+	until   time.Time  // once settled, the end of its validity; before that, no later than it
+	signal  *signal    // of its first context
+	extra   *extra     // nil until it needs one
+	settled bool       // its end has been signalled
+}
+
+// extra is the part of a Lease that most have no use for.
+type extra struct {
+	loss    error // a loss that only Unlock found
+	done    chan struct{}
+	signals map[<-chan struct{}]*signal // of its other contexts, by their parent's Done
+	fence   *fence
+}
+
+// needExtra needs mu.
+func (l *Lease) needExtra() *extra {
+	if l.extra == nil {
+		l.extra = &extra{}
+	}
+	return l.extra
 }
 
 // NewLease returns a lease whose Refs are still to be attached.
@@ -100,8 +114,8 @@ func (l *Lease) Spec() *Spec { return l.spec }
 // Caller returns who asked for the lease.
 func (l *Lease) Caller() Caller { return l.caller }
 
-// Since returns when the lease opened.
-func (l *Lease) Since() time.Time { return l.since }
+// Age returns the time from the lease's opening to now.
+func (l *Lease) Age(now time.Time) time.Duration { return now.Sub(l.keeper.started) - l.opened }
 
 // Nested reports whether all its names are held through other leases.
 func (l *Lease) Nested() bool { return len(l.own()) == 0 }
@@ -134,9 +148,10 @@ func (l *Lease) refTo(name string) *Ref {
 // Open starts a lease whose Refs are all attached. If it returns false, one of the Locks is over, and the caller must
 // Discard the lease.
 func (l *Lease) Open() bool {
-	l.since = time.Now()
+	now := time.Now()
+	l.opened = now.Sub(l.keeper.started)
 	for i := range l.refs {
-		if !l.refs[i].open(l.since) {
+		if !l.refs[i].open(now) {
 			return false
 		}
 	}
@@ -179,20 +194,23 @@ func (l *Lease) validity() time.Time {
 func (l *Lease) Done() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.done == nil {
-		l.done = make(chan struct{})
+	x := l.needExtra()
+	if x.done == nil {
+		x.done = make(chan struct{})
 		if l.settled {
-			close(l.done)
+			close(x.done)
 		}
 	}
-	return l.done
+	return x.done
 }
 
 // Err returns why the lease has ended, or nil. It reads the clock, as after a pause the watchdog may not have run yet.
-func (l *Lease) Err() error {
-	if l.cause.Load() == nil && l.overdue() {
+func (l *Lease) Err() error { return l.errAt(time.Now()) }
+
+func (l *Lease) errAt(now time.Time) error {
+	if l.cause.Load() == nil && l.overdue(now) {
 		for i := range l.refs {
-			if k := l.refs[i].lock; clock.Passed(k.until(), time.Now()) {
+			if k := l.refs[i].lock; clock.Passed(k.until(), now) {
 				k.expire()
 			}
 		}
@@ -207,8 +225,7 @@ func (l *Lease) Err() error {
 
 // overdue reports whether the validity is over. That only ever grows, so the Locks are read just when the end that was
 // last seen has come, and the answer costs the same for any number of names.
-func (l *Lease) overdue() bool {
-	now := time.Now()
+func (l *Lease) overdue(now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.settled || !clock.Passed(l.until, now) {
@@ -230,7 +247,7 @@ func settle(leases ...*Lease) {
 		}
 	}
 	for _, l := range leases {
-		l.signal()
+		l.announce(time.Now())
 	}
 }
 
@@ -240,8 +257,8 @@ func (l *Lease) isSettled() bool {
 	return l.settled
 }
 
-// signal fixes Until, and tells those who wait for the end.
-func (l *Lease) signal() {
+// announce fixes Until, and tells those who wait for the end.
+func (l *Lease) announce(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.settled {
@@ -252,11 +269,11 @@ func (l *Lease) signal() {
 	l.until = l.validity()
 	// After Close or Detach the key stays, and keeps others out for as long as it would have.
 	if cause != &errDetached && !errors.Is(*cause, errs.ErrClosed) {
-		l.until = clock.Earlier(l.until, time.Now())
+		l.until = clock.Earlier(l.until, now)
 	}
 	// Contexts first, so that whoever sees Done closed finds them cancelled.
-	l.contexts.cancel(*cause)
-	if l.done != nil {
-		close(l.done)
+	l.cancelContexts(*cause)
+	if l.extra != nil && l.extra.done != nil {
+		close(l.extra.done)
 	}
 }

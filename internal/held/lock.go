@@ -28,10 +28,8 @@ type Lock struct {
 	mu        sync.Mutex // guards the fields below, and the state of its Refs
 	cause     error      // why it has ended; nil while it is held
 	ttl       time.Duration
-	load      int64     // what it counts for in the Keeper
-	fault     error     // why the last renewal failed
-	limit     time.Time // the end of MaxHold, or zero
-	keep      time.Time // the end of MinHold, or zero
+	fault     error // why the last renewal failed
+	bounds    *bounds
 	drawn     Drawn     // with the lock, until a lease takes it
 	refs      *Ref      // the first of the outermost Refs
 	inUse     bool      // a lease has opened on it, and not all Refs have left since
@@ -64,7 +62,8 @@ func (r *Ref) Hold(name string, g Grant) (*Lock, error) {
 	if _, ok := keeper.locks.Start(); !ok {
 		return nil, errs.ErrClosed
 	}
-	k := &Lock{keeper: keeper, name: name, spec: spec, claim: g.Claim, gone: g.Gone, keep: g.Keep, limit: g.Limit, drawn: g.Fence}
+	k := &Lock{keeper: keeper, name: name, spec: spec, claim: g.Claim, gone: g.Gone, drawn: g.Fence}
+	k.bounds = newBounds(g.Keep, g.Limit)
 	if err := k.start(r, g); err != nil {
 		keeper.locks.Done()
 		return nil, err
@@ -81,7 +80,8 @@ func (k *Lock) start(r *Ref, g Grant) error {
 		return errs.ErrClosed
 	}
 	k.watch = watch
-	k.setTTL(k.cfg().TTL)
+	k.ttl = k.cfg().TTL
+	k.keeper.load.Add(k.load())
 	r.link(k, nil)
 	return nil
 }
@@ -115,11 +115,13 @@ func (k *Lock) err() error {
 
 // setTTL needs mu.
 func (k *Lock) setTTL(ttl time.Duration) {
-	load := k.keeper.loadOf(k.cfg(), ttl)
-	k.keeper.load.Add(load - k.load)
-	k.load = load
+	before := k.load()
 	k.ttl = ttl
+	k.keeper.load.Add(k.load() - before)
 }
+
+// load is what the Lock counts for in the Keeper. It needs mu.
+func (k *Lock) load() int64 { return k.keeper.loadOf(k.cfg(), k.ttl) }
 
 // end is the only way in which a Lock ends. It needs mu, and returns false if the Lock had ended already. Otherwise the
 // caller must unlock mu, call retire, and settle the leases that were still using the Lock.
@@ -129,7 +131,7 @@ func (k *Lock) end(cause error) (ended []*Lease, first bool) {
 	}
 	k.cause = cause
 	k.watch.Stop()
-	k.keeper.load.Add(-k.load)
+	k.keeper.load.Add(-k.load())
 	for r := range below(k.refs) {
 		r.reportEnd(context.Background()).Finish(event.Lost, cause)
 		if r.isOpen() && r.lease.cause.CompareAndSwap(nil, &k.cause) {
@@ -178,7 +180,7 @@ func (k *Lock) expire() {
 	k.mu.Lock()
 	cause := errs.ErrExpired
 	switch {
-	case !k.limit.IsZero() && clock.Passed(k.limit, time.Now()):
+	case !k.bounds.limit().IsZero() && clock.Passed(k.bounds.limit(), time.Now()):
 		cause = errs.ErrMaxHold
 	case k.fault != nil:
 		// As text only: a loss must not match ErrUnavailable.

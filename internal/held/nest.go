@@ -87,10 +87,10 @@ func SiblingError(name string) error {
 // checkNested refuses the terms that a nested lease cannot have, as the Lock's are those of the outermost. It needs mu.
 func (k *Lock) checkNested(spec *Spec) error {
 	asked, outer := spec.Config, k.cfg()
-	if asked.MinHold > outer.MinHold && time.Until(k.keep) < asked.MinHold {
+	if asked.MinHold > outer.MinHold && time.Until(k.bounds.keep()) < asked.MinHold {
 		return errs.Invalidf("a nested lock on %.200q cannot have a MinHold of %v: give it to the outer one", k.name, asked.MinHold)
 	}
-	if asked.MaxHold > 0 && (k.limit.IsZero() || time.Until(k.limit) > asked.MaxHold) {
+	if asked.MaxHold > 0 && (k.bounds.limit().IsZero() || time.Until(k.bounds.limit()) > asked.MaxHold) {
 		return errs.Invalidf("a nested lock on %.200q cannot have a MaxHold of %v: give it to the outer one", k.name, asked.MaxHold)
 	}
 	return nil

@@ -115,9 +115,9 @@ func (r *Ref) open(now time.Time) bool {
 		return true
 	}
 	k.inUse = true
-	if d := k.cfg().MaxHold; d > 0 && (k.limit.IsZero() || now.Add(d).Before(k.limit)) {
-		k.limit = now.Add(d)
-		k.watch.Shorten(k.limit)
+	if d := k.cfg().MaxHold; d > 0 && (k.bounds.limit().IsZero() || now.Add(d).Before(k.bounds.limit())) {
+		k.bounds = k.bounds.withLimit(now.Add(d))
+		k.watch.Shorten(k.bounds.limit())
 	}
 	return true
 }
@@ -127,8 +127,8 @@ func (r *Ref) commit(ctx context.Context, took time.Duration) {
 	k := r.lock
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if d := k.cfg().MinHold; d > 0 && r.lease.since.Add(d).After(k.keep) {
-		k.keep = r.lease.since.Add(d)
+	if d := k.cfg().MinHold; d > 0 && time.Until(k.bounds.keep()) < d {
+		k.bounds = k.bounds.withKeep(time.Now().Add(d))
 	}
 	if k.events() == nil {
 		return
@@ -147,7 +147,7 @@ func (r *Ref) reportEnd(ctx context.Context) *event.Pending {
 	if r.id == 0 {
 		return nil
 	}
-	e := r.event("", time.Since(r.lease.since))
+	e := r.event("", r.lease.Age(time.Now()))
 	r.id = 0
 	return r.lock.events().Reserve(ctx, e)
 }

@@ -23,8 +23,8 @@ type renewal struct {
 // term returns the validity that a vote for ttl grants. It needs mu.
 func (k *Lock) term(sent time.Time, ttl time.Duration) watchdog.Term {
 	until := k.cfg().Until(sent, ttl)
-	if !k.limit.IsZero() && !until.Before(k.limit) {
-		return watchdog.Term{Until: k.limit}
+	if !k.bounds.limit().IsZero() && !until.Before(k.bounds.limit()) {
+		return watchdog.Term{Until: k.bounds.limit()}
 	}
 	return watchdog.Term{Until: until, RenewAt: sent.Add(min(k.cfg().RenewEvery(ttl), until.Sub(sent)/2))}
 }
@@ -54,8 +54,8 @@ func (k *Lock) renew(ttl time.Duration, done func(renewal)) {
 	ended := k.cause
 	ttl = cmp.Or(ttl, k.ttl)
 	timeouts := k.cfg().Timeouts(ttl)
-	if !k.limit.IsZero() {
-		ttl = k.cfg().Covering(max(time.Until(k.limit), 0), ttl)
+	if !k.bounds.limit().IsZero() {
+		ttl = k.cfg().Covering(max(time.Until(k.bounds.limit()), 0), ttl)
 	}
 	term := k.keyTerm(ttl)
 	k.mu.Unlock()
@@ -117,8 +117,8 @@ func (k *Lock) reportRenewal(r renewal) {
 
 	for ref := k.refs; ref != nil; ref = ref.next {
 		l := ref.lease
-		if ref.id != 0 && now.Sub(l.since) >= k.cfg().Long() && l.reported.CompareAndSwap(false, true) {
-			e := ref.event(event.LongHold, now.Sub(l.since))
+		if ref.id != 0 && l.Age(now) >= k.cfg().Long() && l.reported.CompareAndSwap(false, true) {
+			e := ref.event(event.LongHold, l.Age(now))
 			e.Name = l.spec.Name()
 			e.Site = l.caller.Site
 			events.Emit(ctx, e)

@@ -26,11 +26,15 @@ func (l *Lease) unlock(ctx context.Context, abort bool) error {
 	if !l.unlocked.CompareAndSwap(false, true) {
 		return errs.ErrReleased
 	}
-	if errors.Is(l.Err(), errs.ErrClosed) && clock.Passed(l.Until(), time.Now()) {
+	now := time.Now()
+	if errors.Is(l.errAt(now), errs.ErrClosed) && clock.Passed(l.Until(), now) {
 		l.recordLoss(errs.ErrExpired)
 	}
-	l.cause.CompareAndSwap(nil, &errs.ErrReleased)
-	settle(l)
+	if l.cause.CompareAndSwap(nil, &errs.ErrReleased) {
+		l.announce(now)
+	} else {
+		settle(l)
+	}
 
 	// Unlock waits for the answer whatever becomes of ctx. One of several releases must not wait before the next is sent.
 	var waiter context.Context
@@ -106,7 +110,7 @@ func (l *Lease) Discard(ctx context.Context, first int) (sent []*vote.Round) {
 		if rel.round != nil {
 			sent = append(sent, rel.round)
 		}
-		if l.since.IsZero() {
+		if l.opened == 0 {
 			*r = Ref{lease: l}
 		}
 	}
@@ -120,14 +124,17 @@ func (l *Lease) lost() error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.loss
+	if l.extra == nil {
+		return nil
+	}
+	return l.extra.loss
 }
 
 func (l *Lease) recordLoss(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.loss == nil {
-		l.loss = err
+	if x := l.needExtra(); x.loss == nil {
+		x.loss = err
 	}
 }
 
@@ -150,7 +157,7 @@ func (r *Ref) leave(ctx context.Context, abort bool) (rel release) {
 	}
 	r.state = left
 	if abort && r.parent == nil {
-		k.keep = time.Time{}
+		k.bounds = k.bounds.withKeep(time.Time{})
 	}
 	for r.state == left && r.child == nil {
 		r.unlink()
@@ -179,7 +186,7 @@ func (rel *release) send(waiter context.Context) {
 	}
 	k.mu.Lock()
 	_, first := k.end(errs.ErrReleased)
-	ttl, keep := k.ttl, k.keep
+	ttl, keep := k.ttl, k.bounds.keep()
 	k.mu.Unlock()
 	rel.round = k.claim.Release(keep, k.cfg().Timeouts(ttl), waiter)
 	if first {

@@ -123,8 +123,8 @@ func (k *Lock) sendFence(floor int64) *vote.Round {
 // of MinHold, and of an earlier term that was longer. It needs mu.
 func (k *Lock) keyTerm(ttl time.Duration) vote.Term {
 	term := vote.Term{TTL: ttl, KeyLife: ttl}
-	if !k.keep.IsZero() {
-		term.KeyLife = max(ttl, time.Until(k.keep))
+	if !k.bounds.keep().IsZero() {
+		term.KeyLife = max(ttl, time.Until(k.bounds.keep()))
 	}
 	if left := time.Until(k.until()); left > ttl-k.cfg().Drift(ttl) {
 		term.KeyLife = max(term.KeyLife, k.cfg().Covering(left, config.MaxDuration))
