@@ -30,17 +30,12 @@ func (k *Lock) sendRenewal(term vote.Term, timeouts vote.Timeouts, done func(ren
 
 // awaitRelease returns ErrRemoved if the key was gone too early, and ErrUnavailable if too few nodes confirmed.
 func (k *Lock) awaitRelease(round *vote.Round) error {
-	switch round.Wait() {
-	case quorum.Unavailable:
-		return round.Unavailable()
-	case quorum.Refused:
-		// A key that expired on the release's way was not lost while it was in use.
-		if time.Now().Before(k.until()) {
-			return errs.ErrRemoved
-		}
-	default:
+	result, err := round.Finish()
+	// A key that expired on the release's way was not lost while it was in use.
+	if result == quorum.Refused && time.Now().Before(k.until()) {
+		return errs.ErrRemoved
 	}
-	return nil
+	return err
 }
 
 // Drawn is the first step of a fence on one Lock.

@@ -57,7 +57,7 @@ type result struct {
 	release, reclaim, step, fence int
 
 	acks      int // that its yes needs
-	plainSet  bool
+	shortcut  bool
 	written   bool // its trace counts a write
 	doubtful  bool // a write of its owner could still arrive when it left
 	contended bool

@@ -11,8 +11,8 @@ import (
 // Votes are judged by the view that the link had before it sent them. So each batch that votes ends with a check, on the
 // same connection, that the server still matches that view. If it does not, the votes are void.
 //
-// The full check reads the marker, the clock and INFO. The light check reads only the marker and the connection's client
-// id, and stands on a full one that came just before it.
+// The full check reads the marker, the clock and INFO. The light check reads the connection's client id in
+// place of INFO, and stands on a full one that came just before it.
 
 const (
 	// lightCheckLife is the most time from a full check's request to the reply of a light one that stands on it.
@@ -21,7 +21,10 @@ const (
 	lightCheckUntil = 80 * time.Millisecond
 )
 
-var clientIDCommand = driver.Command{"client", "id"}
+var (
+	clientIDCommand = driver.Command{"client", "id"}
+	timeCommand     = driver.Command{"time"}
+)
 
 // fullCheck is a connection's latest full check that passed.
 type fullCheck struct {
@@ -33,22 +36,26 @@ type fullCheck struct {
 // pinned reports whether the connection's client id shows that the server is still the one that a full check read.
 func (b *batch) pinned() bool { return b.view.direct && !b.view.replicated && b.conn.wire.Dedicated() }
 
+// inScript reports whether the check must run as a script, to reach the right server or to read its INFO.
+func (v *view) inScript() bool {
+	return v.source == infoInScript || v.layout == sharded || v.shards[0].key.Key == ""
+}
+
 // appendCheck ends the batch with a check. A light one could come too late for a renewal, which may take long.
 func (b *batch) appendCheck(renews bool) {
 	v := b.view
-	recent := b.last.view == v && b.began.Sub(b.last.asked)+b.took < lightCheckUntil
-	b.light = recent && v.layout != sharded && v.shards[0].key.Key != "" && (v.source == infoHidden || b.pinned() && !renews)
+	b.light = b.pinned() && !renews && b.last.view == v && b.began.Sub(b.last.asked)+b.took < lightCheckUntil
 	b.check = len(b.commands)
-	switch {
-	case b.light:
-		b.addWords("get", v.shards[0].key.Key)
-	default:
+	if v.inScript() {
 		for i := range v.shards {
 			b.add(v.shards[i].key.Peek(v.source == infoInScript))
 		}
-		if v.source == infoBeside {
-			b.commands = append(b.commands, infoCommands...)
-		}
+	} else {
+		b.addWords("get", v.shards[0].key.Key)
+		b.add(timeCommand)
+	}
+	if v.source == infoBeside && !b.light {
+		b.commands = append(b.commands, infoCommands...)
 	}
 	if b.pinned() {
 		b.add(clientIDCommand)
@@ -59,11 +66,13 @@ func (b *batch) appendCheck(renews bool) {
 func (b *batch) judgeCheck() error {
 	replies := b.replies[b.check:]
 	var clientID int64
-	if b.pinned() {
-		clientID = replies[len(replies)-1].Int
+	if last := len(replies) - 1; b.pinned() {
+		clientID = replies[last].Int
+		replies = replies[:last]
 	}
-	if b.light {
-		return b.judgeLightCheck(replies[0], clientID)
+	if b.light && (clientID != b.last.clientID || b.replied.Sub(b.last.asked) >= lightCheckLife) {
+		b.last = fullCheck{}
+		return errChanged
 	}
 	for i := range b.view.shards {
 		if err := b.judgeShard(i, replies); err != nil {
@@ -71,44 +80,44 @@ func (b *batch) judgeCheck() error {
 			return err
 		}
 	}
-	b.link.guard.confirm(b.began)
-	b.last = fullCheck{b.view, b.began, clientID}
-	return nil
-}
-
-func (b *batch) judgeLightCheck(marker driver.Reply, clientID int64) error {
-	inTime := b.view.source == infoHidden || b.replied.Sub(b.last.asked) < lightCheckLife
-	if marker.Kind == driver.String && marker.Text == b.view.shards[0].text && clientID == b.last.clientID && inTime {
-		return nil
+	if !b.light {
+		b.last = fullCheck{b.view, b.began, clientID}
 	}
-	b.last = fullCheck{}
-	return errChanged
+	return nil
 }
 
 func (b *batch) judgeShard(i int, replies []driver.Reply) error {
-	v := b.view
-	s := &v.shards[i]
-	peek, err := protocol.DecodePeek(replies[i])
-	if code, _ := refusalCode(err); code == "ASK" || code == "MOVED" {
+	s := &b.view.shards[i]
+	peek, err := b.readCheck(i, replies)
+	switch code, _ := refusalCode(err); {
+	case code == "ASK" || code == "MOVED":
 		return errChanged // the marker's slot is moving
-	} else if err != nil {
+	case err != nil:
 		return err
-	}
-	switch v.source {
-	case infoBeside:
-		peek.Info = joinInfo(replies[len(v.shards):][:len(infoCommands)])
-	case infoHidden:
-		peek.Info = s.info
-	default:
-	}
-	if peek.Info.Role == "slave" {
+	case peek.Info.Role == "slave":
 		return errReplica
-	}
-	if peek.Marker != s.text || !b.link.matches(s, peek) {
+	case peek.Marker != s.text || !b.link.matches(s, peek):
 		return errChanged
 	}
-	b.link.guard.readClock(v, i, peek.Now, b.began)
+	b.link.guard.confirm(b.view, i, peek.Now, b.began, b.replied)
 	return nil
+}
+
+// readCheck returns what the check has read of shard i. What it has not read is as in the view.
+func (b *batch) readCheck(i int, replies []driver.Reply) (peek protocol.Peek, err error) {
+	v := b.view
+	if v.inScript() {
+		peek, err = protocol.DecodePeek(replies[i])
+	} else {
+		peek, err = protocol.DecodeMarkerAndTime(replies[0], replies[1])
+	}
+	switch {
+	case b.light || v.source == infoHidden:
+		peek.Info = v.shards[i].info
+	case v.source == infoBeside:
+		peek.Info = joinInfo(replies[len(replies)-len(infoCommands):])
+	}
+	return peek, err
 }
 
 // matches reports whether a server that still has the shard's marker gives no reason to change it, or the view.
@@ -131,6 +140,7 @@ func (l *link) stateInMessage(proof *protocol.Proof) *quorum.NodeState {
 	if !unchanged || l.acksNeeded(v, 0) > 0 || l.node.cfg.Acks == AutoAcks && v.replicated {
 		return nil
 	}
-	l.guard.readClock(v, 0, proof.Now, time.Time{})
-	return l.guard.stateOf(v, time.Now())
+	now := time.Now()
+	l.guard.confirm(v, 0, proof.Now, time.Time{}, now)
+	return l.guard.stateOf(v, now)
 }

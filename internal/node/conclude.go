@@ -23,8 +23,11 @@ func (b *batch) conclude(r *result) {
 	case op.Marks:
 		b.link.guard.contradict(b.view)
 	case op.Kind == Release:
+		if r.contended {
+			b.node.hot.set(op.hash, true)
+		}
 		b.concludeRelease(r)
-	case op.Kind == Acquire && (!r.plainSet || r.contended):
+	case op.Kind == Acquire && (!r.shortcut || r.contended):
 		b.node.hot.set(op.hash, r.contended)
 	}
 	if r.Verdict == quorum.Yes && r.State != nil && op.Trace != nil {
@@ -34,7 +37,7 @@ func (b *batch) conclude(r *result) {
 		b.node.inbox.listen(op, r.Detail.Listening)
 	}
 	if r.redo || r.forward != nil {
-		op.scripted = op.scripted || r.written
+		op.scripted = op.scripted || r.written || r.contended
 		op.redone++
 	}
 	if op.redone > maxRedone {
@@ -47,7 +50,7 @@ func (b *batch) updateTrace(r *result) {
 	switch op := r.op; {
 	case r.Verdict == quorum.Pending && unsent(r.err):
 		op.Trace.undoWrite()
-	case r.Verdict == quorum.No && op.Kind == Acquire && (r.plainSet || op.Life == 0):
+	case r.Verdict == quorum.No && op.Kind == Acquire && (r.shortcut || op.Life == 0):
 		op.Trace.undoWrite()
 	case !b.answered:
 		op.Trace.addDoubt()
@@ -57,7 +60,7 @@ func (b *batch) updateTrace(r *result) {
 // concludeRelease finds out what a missing key means.
 func (b *batch) concludeRelease(r *result) {
 	switch op := r.op; {
-	case r.Verdict != quorum.No || op.Sink == nil || r.call == none:
+	case r.redo || r.Verdict != quorum.No || op.Sink == nil || r.call == none:
 	case op.repeated && op.Keep == 0:
 		r.Verdict = quorum.Yes // the earlier copy may have removed the key
 	case !op.checked && op.Held && op.Trace.confirmedUnder() != "":

@@ -25,9 +25,7 @@ func (b *batch) decode(err error) {
 	}
 	b.judgeAcks()
 	changed := b.judgeCheck()
-	if changed == nil {
-		b.readScriptClock()
-	}
+	b.state = b.link.guard.withJump(b.state)
 	for i := range b.results {
 		r := &b.results[i]
 		if !r.op.needsState() || r.Verdict == quorum.Pending {
@@ -38,16 +36,6 @@ func (b *batch) decode(err error) {
 			r.err = changed
 		}
 	}
-}
-
-// readScriptClock also takes the jump of a clock into the state that this batch's votes are judged by.
-func (b *batch) readScriptClock() {
-	if shared := &b.calls[0]; b.light && len(shared.Steps) > 0 {
-		if now := shared.Now(b.replies[shared.command]); now != 0 {
-			b.link.guard.readClock(b.view, 0, now, b.began)
-		}
-	}
-	b.state = b.link.guard.withJump(b.state)
 }
 
 func (b *batch) decodeOp(r *result) {
@@ -85,10 +73,7 @@ func (b *batch) decodeCommand(r *result, reply driver.Reply) {
 		r.Verdict = quorum.Yes
 		r.Reply = new(reply)
 	case reply.Kind == driver.Nil:
-		// The script says who has the key, which may be this very token, and queues.
-		r.Verdict = quorum.No
-		r.contended = true
-		r.redo = true
+		r.take(protocol.Result{Again: true})
 	default:
 		r.Verdict = quorum.Yes
 	}
@@ -96,7 +81,9 @@ func (b *batch) decodeCommand(r *result, reply driver.Reply) {
 
 func (r *result) take(step protocol.Result) {
 	r.err, r.Detail = step.Err, step.Detail
-	r.contended = step.Detail != nil
+	r.contended = step.Detail != nil || step.Again
+	// The full step says who has the key, which may be this very token, and sees to the queue.
+	r.redo = step.Again
 	switch {
 	case step.Err != nil:
 	case step.Yes:

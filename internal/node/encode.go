@@ -61,8 +61,8 @@ func (b *batch) admit(r *result) bool {
 func (b *batch) beginWrite(r *result) {
 	op := r.op
 	var flags int64
-	r.plainSet = b.isPlainSet(op)
-	if op.Waiter != nil && !r.plainSet {
+	r.shortcut = b.isShortcut(op)
+	if op.Waiter != nil && !r.shortcut {
 		flags = traceQueued
 	}
 	r.written = op.Trace.beginWrite(flags)
@@ -74,13 +74,13 @@ func (b *batch) beginWrite(r *result) {
 	}
 }
 
-// isPlainSet reports whether op can go as SET NX PX, which is far cheaper than the script but knows nothing of queues or
-// records. On a node that is not trusted, a copy could overwrite its key before the check.
-func (b *batch) isPlainSet(op *Op) bool {
-	if op.Kind != Acquire || !op.First || op.Shared || op.scripted || op.Fenced && b.view.layout != oneKeyspace || b.node.hot.has(op.hash) {
+// isShortcut reports whether op can go as SET NX PX, which is far cheaper than the full step but knows nothing of queues.
+// On a node that is not trusted, a copy could overwrite its key before the check.
+func (b *batch) isShortcut(op *Op) bool {
+	if op.Kind != Acquire || !op.First || op.Shared || op.scripted || op.Fenced && b.view.layout != oneKeyspace {
 		return false
 	}
-	return !b.needsRecords(op) && b.node.cfg.Guard.Trusts(b.state, op.Term)
+	return !b.node.hot.has(op.hash) && b.node.cfg.Guard.Trusts(b.state, op.Term)
 }
 
 // needsRecords reports whether op may read or write a record: of any key on a server that evicts, and of a long key on
@@ -96,9 +96,11 @@ func (b *batch) encodeOp(r *result) {
 	switch {
 	case op.Kind == Raw:
 		r.command = b.add(op.Command)
-	case r.plainSet:
+	case r.shortcut && b.needsRecords(op):
+		r.step = b.addStep(r, protocol.Step{Name: protocol.StepFirst, Key: op.Key, Value: op.Value, TTL: op.TTL})
+	case r.shortcut:
 		r.command = b.addWords("set", op.Key, string(op.Value), "nx", "px", protocol.FormatMillis(op.TTL))
-	case op.Kind == Release && !op.scripted && !op.Shared && op.Keep == 0 && !op.Trace.is(traceQueued):
+	case op.Kind == Release && !op.scripted && !op.Shared && op.Keep == 0 && !op.Trace.is(traceQueued) && !b.node.hot.has(op.hash):
 		call := b.callFor(r)
 		r.release = len(call.Releases)
 		call.Releases = append(call.Releases, protocol.Step{Key: op.Key, Side: b.queueOf(op), Value: op.Value})

@@ -25,7 +25,7 @@ type infoSource uint8
 
 const (
 	infoInScript infoSource = iota
-	infoBeside              // only as a command of its own
+	infoBeside              // by commands of their own
 	infoHidden
 )
 
@@ -151,14 +151,16 @@ func (g *guard) silence() time.Duration {
 	return time.Since(g.confirmed)
 }
 
-// readClock takes in the time of v's shard i, from a request that was sent at asked, or zero for a message.
-func (g *guard) readClock(v *view, i int, now protocol.Millis, asked time.Time) {
+// confirm records that shard i still matched v at its time now, and looks for a jump of that clock. The request left at
+// asked, which is zero for a message.
+func (g *guard) confirm(v *view, i int, now protocol.Millis, asked, replied time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.view.Load() != v {
 		return
 	}
-	last, replied := g.clocks[i], time.Now()
+	g.confirmed = later(g.confirmed, asked)
+	last := g.clocks[i]
 	jumped := last.now != 0 && quorum.Jumped(time.Duration(now-last.now)*time.Millisecond, replied.Sub(last.asked))
 	if jumped {
 		g.jumped = replied
@@ -169,15 +171,8 @@ func (g *guard) readClock(v *view, i int, now protocol.Millis, asked time.Time) 
 	}
 }
 
-// confirm records that the server matched the view at the given time.
-func (g *guard) confirm(at time.Time) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.confirmed = later(g.confirmed, at)
-}
-
 // stateLife is how long one NodeState serves. An old one only understates how long a node has recovered for.
-const stateLife = time.Millisecond
+const stateLife = 5 * time.Millisecond
 
 // stateOf returns the server's state as v has it, no later than now.
 func (g *guard) stateOf(v *view, now time.Time) *quorum.NodeState {

@@ -69,10 +69,14 @@ func (s *survey) run(forVotes bool) error {
 	}
 	whole := s.next.layout == oneKeyspace
 	s.next.settings = protocol.Settings(s.next.evicts(), whole, s.cfg.Guard.Quarantine, s.link.node.channel)
-	if whole && s.next.source == infoInScript {
-		return s.testDirect()
+	if !forVotes || s.next.source != infoInScript || !whole && s.link.node.cluster == nil {
+		return nil
 	}
-	return nil
+	err = s.testDirect()
+	if s.next.direct {
+		s.next.source = infoBeside // which costs the server less
+	}
+	return err
 }
 
 // findMarkers sets the layout, and returns where the marker of each server behind the address is.
@@ -331,6 +335,6 @@ func (s *survey) announce() {
 		if n.cfg.OnMarker != nil {
 			n.cfg.OnMarker(n.cfg.Index, next.marker)
 		}
-		s.link.guard.readClock(&s.next, i, next.now, s.asked)
+		s.link.guard.confirm(&s.next, i, next.now, s.asked, next.read)
 	}
 }

@@ -52,6 +52,9 @@ func (t *Trace) blank() bool { return t != nil && t.state.Load() < traceWrite }
 
 func (t *Trace) is(flag int64) bool { return t != nil && t.state.Load()&flag != 0 }
 
+// MayHaveQueued reports whether the owner's Listener may have been called.
+func (t *Trace) MayHaveQueued() bool { return t.is(traceQueued) }
+
 // Confirm records the node's yes.
 func (t *Trace) Confirm(state *quorum.NodeState) { t.confirmed.Store(state) }
 

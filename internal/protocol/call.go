@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -22,6 +21,7 @@ type Step struct {
 // The names of the steps.
 const (
 	StepLock      = "lock"
+	StepFirst     = "first"
 	StepRepair    = "repair"
 	StepReclaim   = "reclaim"
 	StepRenew     = "renew"
@@ -49,7 +49,8 @@ func SideArg(shared bool) string {
 
 // LockArg is the argument of an attempt that queues for life, on behalf of so many callers.
 func LockArg(shared bool, callers int, life time.Duration) string {
-	return fmt.Sprintf("%s%08x%s", SideArg(shared), max(callers, 1), FormatMillis(life))
+	digits := strconv.FormatUint(1<<32|uint64(max(callers, 1)), 16)[1:]
+	return SideArg(shared) + digits + FormatMillis(life)
 }
 
 // RepairArg is the argument of a repair that queues for life.
@@ -96,13 +97,18 @@ type Call struct {
 // Len returns the number of releases and steps.
 func (c *Call) Len() int { return len(c.Releases) + len(c.Steps) }
 
+// isSmall reports whether the call is one plain release, for which a small script is tried first.
+func (c *Call) isSmall() bool {
+	return len(c.Releases) == 1 && len(c.Steps) == 0 && c.Records == "" && c.Releases[0].Side != ""
+}
+
 // AppendCommand appends the words of the call's command to words.
 func (c *Call) AppendCommand(words []string) []string {
-	if c.WithSource {
-		words = append(words, "eval", batchScript.source)
-	} else {
-		words = append(words, "evalsha", batchScript.hash)
+	if c.isSmall() {
+		release := &c.Releases[0]
+		return append(releaseScript.appendName(words, c.WithSource), "2", release.Key, release.Side, string(release.Value))
 	}
+	words = batchScript.appendName(words, c.WithSource)
 	words = append(words, strconv.Itoa(2*c.Len()+2))
 	first := len(words)
 	all := [...][]Step{c.Releases, c.Steps}
@@ -130,7 +136,9 @@ func (c *Call) AppendCommand(words []string) []string {
 
 // Result is what one step came to.
 type Result struct {
-	Yes    bool
+	Yes bool
+	// Again is true if a shortcut has done nothing, and the full step must follow.
+	Again  bool
 	Err    error
 	Detail *Detail // nil if there is no more to say
 }
@@ -162,21 +170,21 @@ type Waiter struct {
 	Callers int
 }
 
-// Now returns the server's time in the reply to a call, or 0 if it has none.
-func (*Call) Now(reply driver.Reply) Millis { return Millis(reply.Item(0).Int) }
-
 // ReleaseResult returns what came of Releases[i].
 func (c *Call) ReleaseResult(reply driver.Reply, i int) Result {
-	if reply.Kind == driver.Integer || reply.Item(1).Int == 1 {
+	switch {
+	case reply.Kind == driver.Integer:
+		return Result{Yes: reply.Int == 1, Again: reply.Int == 0}
+	case reply.Item(0).Int == 1:
 		return Result{Yes: true}
 	}
-	return decodeResult(reply, 2+i, StepRelease)
+	return decodeResult(reply, 1+i, StepRelease)
 }
 
 // StepResult returns what came of Steps[i].
 func (c *Call) StepResult(reply driver.Reply, i int) Result {
-	at := 2 + i
-	if reply.Item(1).Int == 0 {
+	at := 1 + i
+	if reply.Item(0).Int == 0 {
 		at += len(c.Releases)
 	}
 	return decodeResult(reply, at, c.Steps[i].Name)
@@ -190,7 +198,7 @@ func (e StepError) Unwrap() error { return e.ServerError }
 func decodeResult(reply driver.Reply, at int, step string) Result {
 	switch item := reply.Item(at); item.Kind {
 	case driver.Integer:
-		return Result{Yes: item.Int == 1}
+		return Result{Yes: item.Int == 1, Again: item.Int == 0 && step == StepFirst}
 	case driver.String:
 		return Result{Err: StepError{driver.ServerError(item.Text)}}
 	case driver.Array:

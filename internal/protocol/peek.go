@@ -46,6 +46,16 @@ func DecodePeek(reply driver.Reply) (Peek, error) {
 	}, nil
 }
 
+// DecodeMarkerAndTime reads the replies to a GET of the marker and to TIME.
+func DecodeMarkerAndTime(marker, clock driver.Reply) (Peek, error) {
+	seconds, errSeconds := strconv.ParseInt(clock.Item(0).Text, 10, 64)
+	micros, errMicros := strconv.ParseInt(clock.Item(1).Text, 10, 64)
+	if errSeconds != nil || errMicros != nil {
+		return Peek{}, cmp.Or(clock.Err(), ErrReply)
+	}
+	return Peek{Now: Millis(seconds*1000 + micros/1000), Marker: marker.Text}, marker.Err()
+}
+
 // Info is what matters of INFO. A field that the server hides is zero.
 type Info struct {
 	Run    string

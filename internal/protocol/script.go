@@ -16,10 +16,11 @@ import (
 var luaFiles embed.FS
 
 var (
-	batchScript = loadScript("batch", "record", "key", "queue", "ops")
-	peekScript  = loadScript("peek")
-	markScript  = loadScript("mark")
-	probeScript = loadScript("probe")
+	batchScript   = loadScript("batch", "record", "key", "queue", "ops")
+	releaseScript = loadScript("release")
+	peekScript    = loadScript("peek")
+	markScript    = loadScript("mark")
+	probeScript   = loadScript("probe")
 )
 
 type script struct{ source, hash string }
@@ -45,6 +46,14 @@ func loadScript(names ...string) script {
 		s.hash = hex.EncodeToString(sum[:])
 	})
 	return s
+}
+
+// appendName appends the first two words of a command that runs the script.
+func (s script) appendName(words []string, withSource bool) []string {
+	if withSource {
+		return append(words, "eval", s.source)
+	}
+	return append(words, "evalsha", s.hash)
 }
 
 func (s script) eval(keys []string, args ...string) driver.Command {

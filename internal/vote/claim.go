@@ -115,11 +115,20 @@ func (c *Claim) attemptInProgress() *Round {
 	return c.current
 }
 
-// Hold ends the attempts: the latest one is the lease.
+// Hold ends the attempts: the latest one is the lease. Its round must not be used afterwards.
 func (c *Claim) Hold() {
-	if won := c.swap(nil); won != nil {
-		c.noteKeyLife(won.TTL)
+	won := c.swap(nil)
+	if won == nil {
+		return
 	}
+	c.noteKeyLife(won.TTL)
+	// A message may be about to use the round of an owner that has queued.
+	for i := range c.traces {
+		if c.traces[i].MayHaveQueued() {
+			return
+		}
+	}
+	won.leave()
 }
 
 // noteKeyLife records that the key may be set for d.

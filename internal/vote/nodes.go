@@ -37,6 +37,7 @@ type Nodes struct {
 	guard  quorum.Guard
 	keys   protocol.Keyspace
 	copier copier
+	spare  sync.Pool // of *Round
 
 	mu      sync.Mutex
 	markers []protocol.Marker      // each node's latest

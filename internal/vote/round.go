@@ -3,6 +3,7 @@ package vote
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/errs"
@@ -13,27 +14,26 @@ import (
 // Round is one question to every node.
 type Round struct {
 	node.Request
-	nodes  *Nodes
-	claim  *Claim // nil if it has no owner
-	decide func(quorum.Count) quorum.Result
-	then   func(*Round) // called when the result changes; or nil
-	ops    []node.Op
+	nodes   *Nodes
+	claim   *Claim // nil if it has no owner
+	decide  func(quorum.Count) quorum.Result
+	then    func(*Round) // called when the result changes; or nil
+	ops     []node.Op
+	changed chan struct{}
+	users   atomic.Int32 // see leave
 
 	mu       sync.Mutex
 	answers  []node.Answer
 	votes    []quorum.Vote // the answers as package quorum sees them
 	result   quorum.Result
-	changed  chan struct{} // made by the first who waits
-	unread   bool          // there has been a change since Changed last received
-	direct   bool          // a reply decided it, and not a message or a timeout
-	founding bool          // it has won a first use, and the markers are being founded
-	woken    bool          // another attempt is worthwhile
+	direct   bool // a reply decided it, and not a message or a timeout
+	founding bool // it has won a first use, and the markers are being founded
+	woken    bool // another attempt is worthwhile
 }
 
 // newRound returns a round whose request is still to be filled in.
 func (n *Nodes) newRound(kind node.Kind, decide func(quorum.Count) quorum.Result, timeouts Timeouts) *Round {
-	r := allocate(len(n.all))
-	r.nodes = n
+	r := n.allocate()
 	r.decide = decide
 	r.Kind = kind
 	r.Timeouts = timeouts
@@ -43,21 +43,6 @@ func (n *Nodes) newRound(kind node.Kind, decide func(quorum.Count) quorum.Result
 		r.ops[i].Index = uint8(i)
 	}
 	return r
-}
-
-// allocate returns a Round with room for so many nodes, for one node in one piece.
-func allocate(nodes int) *Round {
-	if nodes > 1 {
-		return &Round{ops: make([]node.Op, nodes), answers: make([]node.Answer, nodes), votes: make([]quorum.Vote, nodes)}
-	}
-	whole := new(struct {
-		Round
-		op     [1]node.Op
-		answer [1]node.Answer
-		vote   [1]quorum.Vote
-	})
-	whole.ops, whole.answers, whole.votes = whole.op[:], whole.answer[:], whole.vote[:]
-	return &whole.Round
 }
 
 // send submits the request. Validity counts from here, which is before any node can have run it.
@@ -91,7 +76,12 @@ func (n *Nodes) askEach(requests []*node.Request, decide func(quorum.Count) quor
 }
 
 // Answer implements node.Sink.
-func (r *Round) Answer(i int, a node.Answer) { r.record(i, a, true) }
+func (r *Round) Answer(i int, a node.Answer) {
+	r.record(i, a, true)
+	if a.Verdict == quorum.Yes {
+		r.leave()
+	}
+}
 
 // record takes in node i's answer, which is a reply or else a message.
 func (r *Round) record(i int, a node.Answer, reply bool) {
@@ -173,6 +163,7 @@ func (r *Round) count() quorum.Count {
 
 // found marks the markers that an attempt saw as those of a new deployment, and then grants the attempt.
 func (r *Round) found() {
+	r.users.Add(1) // for good
 	requests := make([]*node.Request, len(r.ops))
 	for i, a := range r.snapshot() {
 		if a.State != nil {
@@ -194,23 +185,12 @@ func (r *Round) notify() {
 	select {
 	case r.changed <- struct{}{}:
 	default:
-		r.unread = r.changed == nil
 	}
 }
 
 // Changed returns a channel that receives when the round's state may have changed, and sometimes when it has not.
 // It serves one goroutine.
-func (r *Round) Changed() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.changed == nil {
-		r.changed = make(chan struct{}, 1)
-		if r.unread {
-			r.notify()
-		}
-	}
-	return r.changed
-}
+func (r *Round) Changed() <-chan struct{} { return r.changed }
 
 // Result returns the result so far.
 func (r *Round) Result() quorum.Result {
@@ -219,13 +199,19 @@ func (r *Round) Result() quorum.Result {
 	return r.result
 }
 
-// Wait returns the result. Every round is decided in bounded time.
-func (r *Round) Wait() quorum.Result {
+// Finish waits for the result, which comes in bounded time, and with Unavailable says why. The round must not be used
+// afterwards.
+func (r *Round) Finish() (quorum.Result, error) {
+	defer r.leave()
 	for {
-		if result := r.Result(); result != quorum.Undecided {
-			return result
+		switch result := r.Result(); result {
+		case quorum.Undecided:
+			<-r.changed
+		case quorum.Unavailable:
+			return result, r.Unavailable()
+		default:
+			return result, nil
 		}
-		<-r.Changed()
 	}
 }
 

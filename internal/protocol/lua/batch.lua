@@ -6,7 +6,7 @@
 -- ARGV: 1 the settings, "<evicts: 0 or 1><counts subscribers: 0 or 1><quarantine in ms> <the sender's channel>";
 --       2 the number of plain releases, which come first and have one argument, their value.
 --       Each other step has four: its name, its value, a time in ms, and an argument of its own.
--- The reply is 1 if there were only plain releases and all succeeded. Otherwise it is the server's time, whether all
+-- The reply is 1 if there were only plain releases and all succeeded. Otherwise it is whether all
 -- plain releases succeeded, and a result for each of the other steps.
 --
 -- Any step may run twice, or late. Numbers above 10^14 go through string.format, as '..' rounds them.

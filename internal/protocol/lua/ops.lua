@@ -62,6 +62,17 @@ function ops.lock(key, queue, value, ms, arg)
   return ask(key, queue, value, ms, tonumber(string.sub(arg, 10)), string.sub(arg, 1, 1) == 'r', string.sub(arg, 2, 9))
 end
 
+-- first is SET NX PX with a record: it takes a key that has neither, and otherwise leaves the rest to lock.
+function ops.first(key, _, value, ms)
+  if not record_new(key, value, ms) then
+    return 0
+  elseif call('SET', key, value, 'NX', 'PX', ms) then
+    return 1
+  end
+  unrecord(key)
+  return 0
+end
+
 -- The argument of repair is "<w|r><life>".
 function ops.repair(key, queue, value, ms, arg)
   return ask(key, queue, value, ms, tonumber(string.sub(arg, 2)), string.sub(arg, 1, 1) == 'r')
@@ -273,7 +284,7 @@ local function run(step, key, side, value, ms, arg)
   return type(result) == 'table' and result.err or tostring(result)
 end
 
-local results = { now, released and 1 or 0 }
+local results = { released and 1 or 0 }
 for i = released and plain + 1 or 1, count do
   local at = 4 * i - 3 * plain - 1
   if i <= plain then

@@ -2,10 +2,23 @@
 -- copied to a node that has lost them, and all keys on a server that evicts, so that they can be restored.
 local new_records = 0
 
+local ends = {} -- by ms, as formatting a number takes long
+local function record_text(value, ms)
+  ends[ms] = ends[ms] or string.format('%.0f ', now + ms)
+  return ends[ms] .. value
+end
+
 local function record(key, value, ms)
   if records and (evicts or long(ms)) then
-    new_records = new_records + must('HSET', records, key, string.format('%.0f ', now + ms) .. value)
+    new_records = new_records + must('HSET', records, key, record_text(value, ms))
   end
+end
+
+-- record_new makes a record unless there is one, and reports whether it did.
+local function record_new(key, value, ms)
+  local made = must('HSETNX', records, key, record_text(value, ms))
+  new_records = new_records + made
+  return made == 1
 end
 
 local function unrecord(key)
