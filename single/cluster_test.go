@@ -364,3 +364,12 @@ func TestARedirectionWithoutAHostStaysOnTheSameHost(t *testing.T) {
 	s.Lock(locker.Mutex("job"))
 	assert.True(s, has(s.Story, added, "job"))
 }
+
+// A redirection brings the Locker to the new master before its slot map has changed.
+func TestAPromotedClusterMasterIsInQuarantineForALockerWithAnOldSlotMap(t *testing.T) {
+	s := startCluster(t, 1, true)
+	locker := s.locker()
+	run(s.Replicas[0], "cluster failover takeover")
+	rig.Eventually(s, "the demotion", func() bool { return s.Masters[0].Info("role") == "slave" })
+	assert.ErrorContains(s, s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable), "recovering from a failover")
+}

@@ -80,6 +80,9 @@ func (b *batch) judgeCheck() error {
 			return err
 		}
 	}
+	if b.view.shards[0].key.Key == "" {
+		b.link.guard.contradict(b.view) // by the next vote, the master may have a slot for a marker
+	}
 	if !b.light {
 		b.last = fullCheck{b.view, b.began, clientID}
 	}

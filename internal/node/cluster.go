@@ -106,13 +106,12 @@ func (c *cluster) masters(ctx context.Context, timeout time.Duration) ([]*Server
 	return servers, err
 }
 
-// markerKeys returns where l's master can keep its marker: in its lowest slot, or in the next while that one moves.
-func (c *cluster) markerKeys(l *link) (keys []string) {
-	for _, r := range *c.slots.Load() {
-		for slot := r.First; r.link == l && slot <= r.Last && len(keys) < 3; slot++ {
-			if key := c.node.keys.MarkerIn(slot); protocol.Slot(key) == slot || len(keys) == 0 {
-				keys = append(keys, key)
-			}
+// markerKeys returns where the master at addr can keep its marker: in its lowest slot, or in the next while that one
+// moves. ranges are in order.
+func (c *cluster) markerKeys(ranges []driver.SlotRange, addr string) (keys []string) {
+	for _, r := range ranges {
+		for slot := r.First; r.Addr == addr && slot <= r.Last && len(keys) < 3; slot++ {
+			keys = append(keys, c.node.keys.MarkerIn(slot))
 		}
 	}
 	return keys

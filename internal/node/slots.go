@@ -19,6 +19,8 @@ const (
 	askNextAfter = 100 * time.Millisecond
 )
 
+var slotsCommand = driver.Command{"cluster", "slots"}
+
 // awaitMap holds op back until the first slot map has come.
 func (c *cluster) awaitMap(op *Op) {
 	c.mu.Lock()
@@ -122,7 +124,7 @@ func (c *cluster) askServers(ctx context.Context) ([]driver.SlotRange, error) {
 		var next <-chan time.Time
 		if asked < len(addrs) {
 			go func(addr string) {
-				reply, err := askOnce(ctx, c.driver.Server(addr), driver.Command{"cluster", "slots"})
+				reply, err := askOnce(ctx, c.driver.Server(addr), slotsCommand)
 				outcomes <- outcome{parseSlots(reply, addr), err}
 			}(addrs[asked])
 			asked++
@@ -171,5 +173,6 @@ func parseSlots(reply driver.Reply, reached string) (ranges []driver.SlotRange) 
 		addr := onHostOf(reached, master.Item(0).Text+":"+strconv.FormatInt(master.Item(1).Int, 10))
 		ranges = append(ranges, driver.SlotRange{First: int(r.Item(0).Int), Last: int(r.Item(1).Int), Addr: addr})
 	}
+	slices.SortFunc(ranges, func(a, b driver.SlotRange) int { return a.First - b.First })
 	return ranges
 }

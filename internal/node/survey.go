@@ -127,7 +127,11 @@ func (s *survey) probe(keys int) ([]protocol.MarkerKey, error) {
 // findClusterMarker keeps the marker that the link has for as long as the master has its slot. It returns none for a
 // master that has no slot yet, and only imports one.
 func (s *survey) findClusterMarker() ([]protocol.MarkerKey, error) {
-	candidates := s.link.node.cluster.markerKeys(s.link)
+	ranges, err := s.slotRanges()
+	if err != nil {
+		return nil, err
+	}
+	candidates := s.link.node.cluster.markerKeys(ranges, s.link.addr)
 	if s.old != nil && len(s.old.shards) > 0 && s.old.shards[0].key.Key != "" {
 		candidates = append([]string{s.old.shards[0].key.Key}, candidates...)
 	}
@@ -145,6 +149,22 @@ func (s *survey) findClusterMarker() ([]protocol.MarkerKey, error) {
 		}
 	}
 	return []protocol.MarkerKey{{}}, nil
+}
+
+// slotRanges returns the slot map as this server has it. The Locker's own may not know of a promotion yet.
+func (s *survey) slotRanges() ([]driver.SlotRange, error) {
+	if c := s.link.node.cluster; c.fixed.Load() {
+		var ranges []driver.SlotRange
+		for _, r := range *c.slots.Load() {
+			ranges = append(ranges, r.SlotRange)
+		}
+		return ranges, nil
+	}
+	replies, err := s.ask(slotsCommand)
+	if err != nil {
+		return nil, err
+	}
+	return parseSlots(replies[0], s.link.addr), replies[0].Err()
 }
 
 // peek reads one server, by whatever means it allows.
