@@ -43,9 +43,10 @@ func trials(key, channel string) []trial {
 		}
 	}
 	add(forLocking, false, "eval return 1 KEY", "evalsha "+strings.Repeat("0", 40)+" 1 KEY")
-	add(forLocking, true, "time", "get KEY", "mget KEY", "exists KEY", "type KEY", "pttl KEY", "set KEY x xx", "del KEY",
+	add(forLocking, true, "time", "get KEY", "mget KEY", "exists KEY", "type KEY", "pttl KEY", "set KEY x xx",
 		"pexpire KEY 1", "zadd KEY xx 0 x", "zrem KEY x", "zrange KEY 0 0", "zrangebyscore KEY 0 0", "zscore KEY x", "zcount KEY 0 0")
-	add(forRecords, true, "hset KEY x x x", "hget KEY x", "hdel KEY x", "hrandfield KEY 1 withvalues")
+	add(forRecords, true, "hset KEY x x x", "hsetnx KEY x x", "hget KEY x", "hdel KEY x", "hrandfield KEY 1 withvalues")
+	add(forLocking, true, "del KEY") // after the only trial that writes
 	add(forRecords, false, "hscan KEY 0")
 	add(forListing, true, "getrange KEY 0 0")
 	add(forListing, false, "scan 0 count 1")
@@ -75,7 +76,7 @@ func (e *exam) try(t trial, key string) (err error) {
 		_, err = e.server.Do(e.call, t.words...)
 	}
 	// EVALSHA names no script, and HSET has a field without a value, as it has no form that does nothing.
-	if err != nil && (strings.Contains(err.Error(), "NOSCRIPT") || strings.Contains(err.Error(), "number of arguments")) {
+	if err != nil && (strings.Contains(err.Error(), "NOSCRIPT") || strings.Contains(err.Error(), "number of arg")) {
 		return nil
 	}
 	return err

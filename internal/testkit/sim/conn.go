@@ -12,9 +12,6 @@ import (
 	"github.com/quorlock/quorlock/driver"
 )
 
-// clockTrusted is for how long after reading a server's clock a Locker may vote without reading it again.
-const clockTrusted = 100 * time.Millisecond
-
 // conn is a driver.Conn. As with TCP, one that has lost a packet stays silent, and what was sent before Close still runs.
 type conn struct {
 	link    *link
@@ -86,7 +83,7 @@ func (c *conn) Do(commands []driver.Command, replies []driver.Reply) error {
 	l.world.do(func() {
 		c.ended, c.broken = nil, o.err != nil
 		if o.clockKnown > 0 {
-			l.clockKnown, l.clockRead = max(l.clockKnown, o.clockKnown), time.Now()
+			l.clockKnown = max(l.clockKnown, o.clockKnown)
 		}
 	})
 	copy(replies, o.replies)
@@ -100,7 +97,6 @@ func (c *conn) send(pipeline []driver.Command) {
 		return
 	}
 	w.learnOwners(l.process, pipeline)
-	skipsClock := time.Since(l.clockRead) < clockTrusted
 	c.carry("pipelines", w.requests, func() {
 		// Behind a pool or a proxy, the connection to the server can change between two pipelines.
 		if target := l.node.dialled; (l.process.pooled || w.proxied) && (c.session.server != target || !c.session.open()) {
@@ -111,9 +107,6 @@ func (c *conn) send(pipeline []driver.Command) {
 		l.repeat("pipelines", w.requests, func() { l.replay(r) })
 		c.session.readClock = false
 		l.serve(c.session, pipeline, outcome{}, func(o outcome) {
-			if skipsClock && o.clockKnown == 0 && l.clockKnown <= l.node.jumps {
-				o = outcome{err: io.EOF} // the guarantee does not cover a jump that the Locker could not see
-			}
 			c.carry("replies", w.replies, func() { offer(ended, o) })
 		})
 	})

@@ -30,7 +30,7 @@ type link struct {
 	subscriptions []*subscription
 	sent          []request // so far
 	clockKnown    int       // one more than the jumps of the node's clock when the process last read it
-	clockRead     time.Time // when that was
+
 }
 
 // Addr implements driver.Node.

@@ -11,7 +11,7 @@ import (
 
 const readOnly = "READONLY"
 
-var writeCommands = []string{"set", "del", "pexpire", "zadd", "zrem", "hset", "hdel"}
+var writeCommands = []string{"set", "del", "pexpire", "zadd", "zrem", "hset", "hsetnx", "hdel"}
 
 // server is one Redis process. The world's mutex guards it.
 type server struct {
@@ -38,7 +38,7 @@ type session struct {
 	id        int
 	hangUps   int  // the server's, when it began
 	wrote     int  // the replication offset after its last write
-	readClock bool // a script has read the time and the marker, which is how a Locker learns the time
+	readClock bool // a check has read the time
 }
 
 func (s *server) accept() *session {
@@ -90,6 +90,8 @@ func (s *server) execute(c *session, words []string) reply {
 
 func (s *server) dispatch(c *session, name string, args []string) reply {
 	switch name {
+	case "time":
+		c.readClock = true
 	case "client":
 		return count(c.id)
 	case "eval":

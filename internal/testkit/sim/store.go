@@ -77,8 +77,10 @@ func (s *store) do(name string, args []string) reply {
 		return s.changeSortedSet(key, it, name == "zadd", args[1:])
 	case name[0] == 'z':
 		return readSortedSet(name, it.members, args[1:])
-	case name == "hset", name == "hdel":
-		return s.changeHash(key, it, name == "hset", args[1:])
+	case name == "hsetnx" && it.fields[args[1]] != "":
+		return count(0)
+	case name == "hset", name == "hsetnx", name == "hdel":
+		return s.changeHash(key, it, name != "hdel", args[1:])
 	case name[0] == 'h':
 		return s.readHash(name, it.fields, args[1:])
 	case name == "set":
