@@ -42,3 +42,19 @@ func TestMaxHoldDoesNotShortenTheWaitAfterAFlush(t *testing.T) {
 	err := s.Fails(locker.Mutex("job", quorlock.WithMaxHold(time.Second)), quorlock.ErrUnavailable)
 	assert.Regexp(s, `in quarantine for another (2m|1m5)`, err)
 }
+
+func TestASnapshotDoesNotBringASpentTokenBack(t *testing.T) {
+	s := rig.NewStory(t)
+	server := rig.Start(s)
+	a, b := connect(s, server.Addr()), connect(s, server.Addr())
+	token, err := s.Lock(a.Mutex("job")).Detach()
+	require.NoError(s, err)
+	server.Snapshot()
+	first, err := a.Resume(s.Ctx, "job", token)
+	require.NoError(s, err)
+
+	server.Restore()
+	_, err = b.Resume(s.Ctx, "job", token, quorlock.WithNodeTimeout(time.Second))
+	assert.ErrorContains(s, err, "in quarantine")
+	assert.NoError(s, first.Err())
+}

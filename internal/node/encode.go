@@ -48,7 +48,7 @@ func (b *batch) admit(r *result) bool {
 		r.err = errShardedReplicas
 	case op.Kind == Acquire && b.view.eviction == quorum.EvictsAnything && !cfg.AllowEviction:
 		r.err = errEviction(b.view.policy)
-	case op.Kind == Acquire && !cfg.Guard.Admits(b.state, op.Term):
+	case op.Kind.IsVote() && op.Term.NewHolder() && !cfg.Guard.Admits(b.state, op.Term):
 		r.err = Recovering(cfg.Guard, b.state, op.Term)
 	case op.Kind.creates() || op.Kind == Await:
 		b.beginWrite(r)

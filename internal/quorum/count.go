@@ -45,12 +45,12 @@ type Count struct {
 	trustedYes, trustedNo int
 	suspect               int  // not trusted, and known to have lost data or time
 	brandNew              bool // every node that has answered was first used just now
-	acquire, tooSlow      bool
+	newHolder, tooSlow    bool
 }
 
 // Count adds the votes up. A server that is listed twice says yes only once.
 func (b *Ballot) Count() Count {
-	c := Count{Nodes: len(b.Votes), acquire: b.Term.Acquire, brandNew: b.Term.Acquire, tooSlow: b.TooSlow()}
+	c := Count{Nodes: len(b.Votes), newHolder: b.Term.NewHolder(), brandNew: b.Term.Acquire, tooSlow: b.TooSlow()}
 	for i, v := range b.Votes {
 		trusted := v.State != nil && b.Guard.Trusts(v.State, b.Term)
 		switch {
@@ -111,7 +111,7 @@ func (c Count) byTrust() Outcome { return Tally(Majority(c.Nodes), c.trustedYes,
 // byAll: all nodes say yes. Any other lease had a majority, and not all of that has lost its data. Where it is known
 // that a majority has, only those who hold the lock already go on.
 func (c Count) byAll() Outcome {
-	if c.acquire && c.suspect >= Majority(c.Nodes) {
+	if c.newHolder && c.suspect >= Majority(c.Nodes) {
 		return Lost
 	}
 	return Tally(c.Nodes, c.Yes, c.Pending)

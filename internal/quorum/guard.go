@@ -37,9 +37,14 @@ type NodeState struct {
 // Term is what a vote asks for.
 type Term struct {
 	Acquire bool          // a new lease, and not more of one that is held
+	Resume  bool          // a new holder of a detached lease
 	TTL     time.Duration // of the lease
 	KeyLife time.Duration // of its key, which MinHold can make longer
 }
+
+// NewHolder reports whether a win gives the lock to somebody who does not have it yet. For a resume that matters as
+// much as for an acquire: old data can bring back a token that was spent.
+func (t Term) NewHolder() bool { return t.Acquire || t.Resume }
 
 // UntilCopied is the Wait of a node that is trusted as soon as it has been copied to.
 const UntilCopied = time.Nanosecond
@@ -88,7 +93,7 @@ func founded(m *protocol.Marker) bool { return m.Founded && m.Loss == protocol.N
 // Trusts reports whether the node remembers every lease that could conflict with term.
 func (g Guard) Trusts(s *NodeState, term Term) bool { return g.Wait(s, term) == 0 }
 
-// Admits reports whether an acquire is worth sending to the node. In its quarantine a single server is sent none: it
+// Admits reports whether a new holder's vote is worth sending to the node. In its quarantine a single server is sent none: it
 // could not win, and its key would be in the way of a holder that reclaims.
 func (g Guard) Admits(s *NodeState, term Term) bool { return !g.Single || g.Trusts(s, term) }
 

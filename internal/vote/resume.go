@@ -15,6 +15,7 @@ const maxSplits = 10
 // Resume swaps the claim's value in for the token old, and returns when the vote that won was sent. oldTTL is that of
 // the lease that was detached.
 func (c *Claim) Resume(call Call, old protocol.Value, term Term, oldTTL time.Duration) (time.Time, error) {
+	term.Resume = true
 	c.noteKeyLife(max(term.KeyLife, oldTTL))
 	ask := func(kind node.Kind, decide func(quorum.Count) quorum.Result) *Round {
 		r := c.round(kind, decide, term, call.Timeouts)
