@@ -126,7 +126,8 @@ func (b *batch) readCheck(i int, replies []driver.Reply) (peek protocol.Peek, er
 // matches reports whether a server that still has the shard's marker gives no reason to change it, or the view.
 func (l *link) matches(s *shard, peek protocol.Peek) bool {
 	info := peek.Info
-	sameSetup := info.Policy == s.info.Policy && info.Silent == s.info.Silent && info.Replicas == s.info.Replicas
+	sameSetup := info.Policy == s.info.Policy && info.Silent == s.info.Silent && info.Replicas == s.info.Replicas &&
+		info.HadReplicas == s.info.HadReplicas
 	sighting := quorum.Sighting{Now: peek.Now, Info: info, Found: &s.marker, Known: &s.marker}
 	return sameSetup && info.Run == s.info.Run && l.wantedMarker(sighting) == s.marker
 }
