@@ -34,7 +34,7 @@ func (l *Lease) Detach() (token string, err error) {
 	k := r.lock
 	k.retire(false)
 	// Until then, a late grant for this token must not be taken for a stray and released.
-	time.AfterFunc(time.Until(k.until()), k.claim.Forget)
+	time.AfterFunc(time.Until(k.until()), func() { k.claim.Forget(d.Keep) })
 	return d.Encode(k.claim.Key()), nil
 }
 

@@ -154,13 +154,14 @@ func (k *Lock) retire(released bool) {
 func (k *Lock) fail(cause error) []*Lease {
 	k.mu.Lock()
 	ended, first := k.end(cause)
+	keep := k.bounds.keep()
 	k.mu.Unlock()
 	if !first {
 		return nil
 	}
 	// After Close the validity stands, so a late grant must not be taken for a stray and released.
 	if !errors.Is(cause, errs.ErrClosed) {
-		k.claim.Forget()
+		k.claim.Forget(keep)
 	}
 	k.retire(false)
 	return ended

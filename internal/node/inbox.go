@@ -20,6 +20,8 @@ const (
 
 	// echoEvery is how often a subscription in use is checked.
 	echoEvery = time.Second
+	// latestMessage is far longer than a subscription lasts whose messages are held up.
+	latestMessage = time.Minute
 )
 
 // inbox is the subscription on which a node announces grants. It opens when an owner first has to wait, and closes when
@@ -54,6 +56,16 @@ func (in *inbox) add(op *Op) {
 	if !op.Trace.is(traceEnded) {
 		in.waiters[op.Value.Owner()] = op.Waiter
 	}
+}
+
+// removeAfter forgets an owner whose key MinHold keeps for so long. Until then, a late grant must not be taken for a stray:
+// its release would free that key.
+func (in *inbox) removeAfter(keep time.Duration, owner protocol.Value) {
+	if keep <= 0 {
+		in.remove(owner)
+		return
+	}
+	time.AfterFunc(min(keep, latestMessage), func() { in.remove(owner) })
 }
 
 func (in *inbox) remove(owner protocol.Value) {

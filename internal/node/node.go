@@ -88,7 +88,7 @@ func (n *Node) Submit(op *Op, caller Caller) {
 	if op.Kind == Release && op.Trace != nil {
 		if op.Trace.end() {
 			// Only once the release is queued: a late grant, taken for a stray, must not be released ahead of it.
-			defer n.inbox.remove(op.Value)
+			defer n.inbox.removeAfter(op.Keep, op.Value)
 		}
 		if op.Trace.blank() {
 			op.answer(Answer{Verdict: quorum.No})
@@ -110,10 +110,10 @@ func (n *Node) send(op *Op, caller Caller) {
 	}
 }
 
-// Forget ends an owner's dealings with this node, and leaves its key alone.
-func (n *Node) Forget(trace *Trace, owner protocol.Value) {
+// Forget ends an owner's dealings with this node, and leaves its key alone. MinHold keeps that for keep.
+func (n *Node) Forget(trace *Trace, owner protocol.Value, keep time.Duration) {
 	if trace.end() {
-		n.inbox.remove(owner)
+		n.inbox.removeAfter(keep, owner)
 	}
 }
 

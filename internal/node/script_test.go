@@ -206,7 +206,7 @@ func TestOnlyAGrantForAnOwnerThatHasLeftIsReleased(t *testing.T) {
 		left.do(node.Acquire, 1, quorum.No)
 		next.do(node.Acquire, 1, quorum.No)
 		b.awaitSubscription()
-		b.Forget(&left.trace, left.value)
+		b.Forget(&left.trace, left.value, 0)
 
 		holder.do(node.Release, 1, quorum.Yes)
 		select {
@@ -259,4 +259,23 @@ func TestSideKeysShareTheirLocksSlot(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestALateGrantDoesNotFreeAKeyThatMinHoldKeeps(t *testing.T) {
+	b := newBench(t)
+	holder, waiter, stray := b.owner(1), b.owner(2), b.owner(3)
+	holder.do(node.Acquire, 1, quorum.Yes)
+	waiter.do(node.Acquire, 1, quorum.No)
+	b.awaitSubscription()
+	holder.do(node.Release, 1, quorum.Yes)
+	token := <-waiter.grants
+	b.Forget(&waiter.trace, waiter.value, time.Hour)
+
+	// The release of a real stray shows that the message before it has been handled.
+	channel := b.server.Admin().PubSubChannels(t.Context(), "*").Val()[0]
+	b.server.Do("set", "other", string(stray.value))
+	b.server.Do("publish", channel, string(token)+"\njob")
+	b.server.Do("publish", channel, string(stray.value.Token())+"\nother")
+	rig.Eventually(b, "the stray's release", func() bool { return b.server.Do("exists", "other") == "0" })
+	b.owner(4).do(node.Inspect, 1, quorum.Yes)
 }

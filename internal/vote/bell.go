@@ -33,7 +33,7 @@ func (b *Bell) Listen(life time.Duration, timeouts Timeouts) {
 }
 
 // Close stops listening.
-func (b *Bell) Close() { b.claim.Forget() }
+func (b *Bell) Close() { b.claim.Forget(time.Time{}) }
 
 // Ring rings the bell called name. It does not block.
 func (n *Nodes) Ring(name, text string, timeouts Timeouts) {

@@ -200,9 +200,9 @@ func (c *Claim) Withdraw(timeouts Timeouts) *Round {
 	return r.send(nil)
 }
 
-// Forget stops all further writes for the claim, and leaves its key alone.
-func (c *Claim) Forget() {
+// Forget stops all further writes for the claim, and leaves its key alone. keep is the end of its MinHold, or zero.
+func (c *Claim) Forget(keep time.Time) {
 	for i, n := range c.nodes.all {
-		n.Forget(&c.traces[i], c.Value)
+		n.Forget(&c.traces[i], c.Value, time.Until(keep))
 	}
 }

@@ -97,7 +97,7 @@ func (w *world) backs(n *node, key string, h *hold, until time.Time) bool {
 		slices.ContainsFunc(n.servers, func(s *server) bool { return w.keeps(s.items, key, h, end) })
 }
 
-// checkEmpty fails if a master has a lock, a queue, a spent token or a record that has not ended.
+// checkEmpty fails if a master has a lock, a queue, a spent token or a record that would bring a lock back.
 func (w *world) checkEmpty(when string) {
 	for _, n := range w.nodes {
 		s := n.master
@@ -108,7 +108,8 @@ func (w *world) checkEmpty(when string) {
 			}
 		}
 		for key, record := range s.items[recordsKey].fields {
-			if end, _, _ := strings.Cut(record, " "); integer(end) > s.now {
+			// Without eviction, a record only says where to look for a key.
+			if end, _, _ := strings.Cut(record, " "); integer(end) > s.now && w.evicts {
 				w.failf("%s, %s still has a record of %s: %v", when, s.name, key, record)
 			}
 		}
