@@ -24,6 +24,11 @@ func (h *hold) until() time.Time {
 	return h.kept
 }
 
+// sharesEntryWith reports whether two readers of one process have the same validity, which two votes never give.
+func (h *hold) sharesEntryWith(other *hold) bool {
+	return h.Shared && h.process == other.process && h.keys[0] == other.keys[0] && h.until().Equal(other.until())
+}
+
 // onHold implements Workload.OnHold.
 func (w *world) onHold(held workload.Hold) (over func(kept time.Time)) {
 	h := &hold{Hold: held, keys: held.Names}
@@ -31,6 +36,9 @@ func (w *world) onHold(held workload.Hold) (over func(kept time.Time)) {
 		h.process = w.processes[slices.IndexFunc(w.processes, func(p *process) bool { return &p.Process == held.Process })]
 		h.process.hasHeld = true
 		w.notef("%s HOLDS %v (shared: %v) until %v", h.process.Name, h.keys, h.Shared, h.Until().Sub(w.start))
+		if slices.ContainsFunc(w.holds, h.sharesEntryWith) {
+			w.seen["shared read entries"]++
+		}
 		w.holds = append(w.holds, h)
 		if time.Now().Equal(h.process.letGo) {
 			w.seen["local handovers"]++

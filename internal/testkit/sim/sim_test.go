@@ -78,7 +78,7 @@ func TestSimulationIsSafeAndLive(t *testing.T) {
 		"writes", "reads", "multi-locks", "failed tries", "cancelled waits", "fences", "extensions", "resumptions",
 		"lost leases", "local handovers", "kept locks", "forced unlocks", "simultaneous resumptions", "nodes copied",
 		"leases that had to last", "subscriptions replaced", "slots", "any-of locks", "aborts",
-		"fences drawn with the lock", "fair semaphores", "slots that came back",
+		"shared read entries", "fences drawn with the lock", "fair semaphores", "slots that came back",
 	} {
 		assert.Positive(t, calls[call], call)
 	}
