@@ -1,7 +1,7 @@
 // Package vote puts questions to all of a Locker's nodes at once, collects the answers, and has package quorum decide
 // each question as soon as its outcome is certain. A single server is a quorum of one.
 //
-// Mutexes: Claim.mu comes before Round.mu. Neither is held while a node is sent anything, or a callback runs.
+// Each of its mutexes is held alone, and never while a node is sent anything or a callback runs.
 package vote
 
 import (

@@ -1,0 +1,47 @@
+package quorum
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/quorlock/quorlock/internal/protocol"
+)
+
+func TestACopyIsCompleteOnlyFromEnoughSources(t *testing.T) {
+	founded := &NodeState{Marker: protocol.Marker{Founded: true}}
+	copied := &NodeState{Marker: protocol.Marker{Loss: protocol.Restart, Copy: protocol.Copied}}
+	partial := &NodeState{Marker: protocol.Marker{Loss: protocol.Restart, Copy: protocol.PartlyCopied}}
+
+	assert.True(t, EnoughSources([]*NodeState{founded, copied, founded}, 5), "a complete majority")
+	assert.True(t, EnoughSources([]*NodeState{founded, partial}, 3), "all the others")
+	assert.False(t, EnoughSources([]*NodeState{founded, copied, partial}, 5), "one of the majority may lack the key")
+	assert.False(t, EnoughSources([]*NodeState{founded}, 3), "the key may be on the target and the unreachable node")
+	assert.False(t, EnoughSources(nil, 1))
+}
+
+func TestSourcesThatDisagreeAreCopiedAsRevoked(t *testing.T) {
+	a, b, revoked := protocol.NewValue(time.Now(), 1, "a"), protocol.NewValue(time.Now(), 1, "b"), protocol.NewRevoked()
+
+	assert.Equal(t, Key{a, time.Hour}, Merge(Key{}, Key{a, time.Hour}, revoked))
+	assert.Equal(t, Key{a, time.Hour}, Merge(Key{a, time.Minute}, Key{a, time.Hour}, revoked))
+	assert.Equal(t, Key{revoked, time.Hour}, Merge(Key{a, time.Hour}, Key{b, time.Minute}, revoked))
+}
+
+func TestACopyWaitsForTheQuarantine(t *testing.T) {
+	g := Guard{Quarantine: DefaultQuarantine}
+	assert.False(t, g.CopyDue(&NodeState{Age: DefaultQuarantine - 1}))
+	assert.True(t, g.CopyDue(&NodeState{Age: DefaultQuarantine}))
+}
+
+func TestAVoteForALongKeyMustWinWithinTheQuarantine(t *testing.T) {
+	yes := func(id string) Vote {
+		return Vote{Verdict: Yes, State: &NodeState{Marker: protocol.Marker{ID: id, Founded: true}}}
+	}
+	b := Ballot{Guard: Guard{Quarantine: DefaultQuarantine}, Term: Term{KeyLife: time.Hour}, Votes: []Vote{yes("a"), yes("b"), {}}}
+	b.Took = DefaultQuarantine / 2
+	assert.Equal(t, Granted, DecideSupport(b.Count()))
+	b.Took = DefaultQuarantine
+	assert.Equal(t, Unavailable, DecideSupport(b.Count()))
+}
