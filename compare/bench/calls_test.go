@@ -27,7 +27,7 @@ import (
 // The calls that the peers lack, and the cost of holding many locks.
 
 // background can be cancelled, as a request's context can.
-var background, _ = context.WithCancel(context.Background()) //nolint:govet // it lasts as long as the process
+var background, _ = context.WithCancel(context.Background())
 
 func cycle(m quorlock.Mutex, work func(*quorlock.Lease) error) error {
 	lease, err := m.Lock(background)
