@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/quorum"
 )
 
@@ -80,7 +81,7 @@ func (b *batch) recover(r *result) bool {
 	case errors.Is(err, errChanged):
 		op.repeated = op.repeated || r.Verdict == quorum.Yes
 		return true
-	case errors.Is(err, errOldConnection):
+	case errors.Is(err, errOldConnection), errors.Is(err, protocol.ErrProbeLost):
 		return true
 	case code == "NOSCRIPT":
 		op.source = true

@@ -105,6 +105,7 @@ type guard struct {
 
 	mu        sync.Mutex // orders changes of the above, and guards the rest
 	confirmed time.Time  // when the server was last found to match the view
+	refused   time.Time  // when it last refused a survey
 	clocks    []clockReading
 	jumped    time.Time // when a clock was last seen to have jumped
 	state     *quorum.NodeState
@@ -144,11 +145,19 @@ func (g *guard) contradict(v *view) {
 	}
 }
 
-// silence returns the time since the server was last found to match the view.
+// silence returns the time since the server was last found to match the view, or refused a survey.
 func (g *guard) silence() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return time.Since(g.confirmed)
+	return time.Since(later(g.confirmed, g.refused))
+}
+
+// noteRefusal records that the server has refused a survey. One that loads its data does so for a while after its start,
+// and holders need their whole quarantine after that to reclaim.
+func (g *guard) noteRefusal() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.refused = time.Now()
 }
 
 // confirm records that shard i still matched v at its time now, and looks for a jump of that clock. The request left at

@@ -39,6 +39,9 @@ func (c *conn) survey(needed viewKind) (*view, error) {
 		}
 		s := survey{conn: c, cfg: &c.link.node.cfg, old: old, asked: time.Now()}
 		err := s.run(needed == viewForVotes)
+		if code, _ := refusalCode(err); code != "" {
+			g.noteRefusal()
+		}
 		if err != nil && !errors.Is(err, errChanged) {
 			return nil, err
 		}

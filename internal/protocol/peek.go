@@ -13,6 +13,9 @@ import (
 // ErrReply is the error for a reply that is not of the expected form.
 var ErrReply = errors.New("unexpected reply")
 
+// ErrProbeLost is the error for a probe that has shown nothing.
+var ErrProbeLost = errors.New("it lost a key that had just been set: it may be out of memory")
+
 // InfoSections are the sections of INFO that Info is read from. Redis 6.2 takes one a call.
 var InfoSections = []string{"server", "replication", "memory"}
 
@@ -61,6 +64,8 @@ type Info struct {
 	Run    string
 	Parent string // master_replid2, which is "" until a promotion
 	Uptime time.Duration
+	// Followed is true if its backlog shows that it has followed its Parent since it started.
+	Followed bool
 	// Role is "master" or "slave".
 	Role string
 	// Replicas have acknowledged something. Silent ones are online and have not: they may still be loading.
@@ -73,11 +78,13 @@ type Info struct {
 
 // ParseInfo reads the text of INFO's sections.
 func ParseInfo(text string) Info {
-	uptime, _ := strconv.ParseInt(infoField(text, "uptime_in_seconds"), 10, 64)
+	uptime := number(infoField(text, "uptime_in_seconds"))
+	backlogStart := number(infoField(text, "repl_backlog_first_byte_offset"))
 	info := Info{
 		Run:         infoField(text, "run_id"),
 		Parent:      parent(infoField(text, "master_replid2")),
 		Uptime:      time.Duration(uptime) * time.Second,
+		Followed:    backlogStart > 0 && backlogStart < number(infoField(text, "second_repl_offset")),
 		Role:        infoField(text, "role"),
 		HadReplicas: infoField(text, "repl_backlog_active") == "1",
 	}
@@ -111,22 +118,28 @@ func parent(replid2 string) string {
 	return replid2
 }
 
-// ShardProbe returns commands that show how many servers are behind an endpoint, by way of so many keys.
+// ShardProbe returns commands that show how many servers are behind an endpoint, by way of so many keys. It asks
+// twice: if the probe's own key is evicted or expires half way, one server looks like several.
 func (s Keyspace) ShardProbe(keys int) []driver.Command {
 	shared := s.Prefix + reserved + "probe:" + newID()
-	var commands []driver.Command
+	var first, second []driver.Command
 	for n := range keys {
-		commands = append(commands, probeScript.eval([]string{s.probeKey(n), shared}, strconv.Itoa(n)))
+		first = append(first, probeScript.eval([]string{s.probeKey(n), shared}, strconv.Itoa(n)))
+		second = append(second, probeScript.eval([]string{s.probeKey(n), shared}, "lost"))
 	}
-	return append(commands, probeScript.eval([]string{s.probeKey(0), shared}))
+	return append(append(first, second...), probeScript.eval([]string{s.probeKey(0), shared}))
 }
 
 // DecodeShardProbe returns where the marker of each server that the probe found is.
 func (s Keyspace) DecodeShardProbe(replies []driver.Reply) ([]MarkerKey, error) {
 	var markers []MarkerKey
-	for n, reply := range replies[:len(replies)-1] {
+	keys := len(replies) / 2
+	for n, reply := range replies[:keys] {
 		if reply.Kind != driver.String {
 			return nil, cmp.Or(reply.Err(), ErrReply)
+		}
+		if reply.Text != replies[keys+n].Text {
+			return nil, ErrProbeLost
 		}
 		if reply.Text == strconv.Itoa(n) {
 			markers = append(markers, MarkerKey{Key: s.Marker(), Via: s.probeKey(n)})

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/protocol"
@@ -66,7 +67,7 @@ func (g Guard) waitAfterLoss(s *NodeState, term Term) time.Duration {
 	m := &s.Marker
 	switch {
 	case g.Single:
-		return g.singleQuarantine(m.Loss, term) - g.sinceLoss(s)
+		return g.waitOfSingle(s, term)
 	case founded(m), m.Copy == protocol.Copied:
 		return 0
 	case m.Copy == protocol.PartlyCopied:
@@ -75,14 +76,15 @@ func (g Guard) waitAfterLoss(s *NodeState, term Term) time.Duration {
 	return max(g.Quarantine-s.Age, UntilCopied)
 }
 
-// singleQuarantine is how long a single server takes no new lock after a loss.
-func (g Guard) singleQuarantine(loss protocol.Loss, term Term) (d time.Duration) {
-	if loss&protocol.Restart != 0 {
-		d = max(g.Quarantine, term.TTL)
+// waitOfSingle is how much longer a single server takes no new lock after a loss.
+func (g Guard) waitOfSingle(s *NodeState, term Term) (d time.Duration) {
+	m := &s.Marker
+	if m.Loss&protocol.Restart != 0 {
+		d = max(g.Quarantine, term.TTL) - since(cmp.Or(m.Started, m.Born), s)
 	}
-	if loss&protocol.Promotion != 0 {
+	if m.Loss&protocol.Promotion != 0 {
 		// The old master grants for a while. Long keys are here, as all replicas acknowledged them.
-		d = max(d, g.Quarantine+ReplicaGrace)
+		d = max(d, g.Quarantine+ReplicaGrace-s.Age)
 	}
 	return d
 }
@@ -102,7 +104,7 @@ func (g Guard) Admits(s *NodeState, term Term) bool { return !g.Single || g.Trus
 // confirmed is the id of the marker under which the node last confirmed this lease. If that is the present marker, no
 // loss of data explains the missing key: somebody removed it.
 func (g Guard) ReclaimUntil(s *NodeState, confirmed string) protocol.Millis {
-	if s.Marker.Loss == protocol.NoLoss || g.sinceLoss(s) >= g.Quarantine || confirmed == s.Marker.ID {
+	if s.Marker.Loss == protocol.NoLoss || since(g.lossDate(&s.Marker), s) >= g.Quarantine || confirmed == s.Marker.ID {
 		return 0
 	}
 	return g.lossDate(&s.Marker) + protocol.Millis(g.Quarantine.Milliseconds())
@@ -111,14 +113,15 @@ func (g Guard) ReclaimUntil(s *NodeState, confirmed string) protocol.Millis {
 // lossDate is the latest time at which the node can have lost its data. A single server counts from its start where
 // that is known, so that yesterday's restart delays nobody.
 func (g Guard) lossDate(m *protocol.Marker) protocol.Millis {
-	if g.Single && m.Started != 0 {
+	if g.Single && m.Loss == protocol.Restart && m.Started != 0 {
 		return m.Started
 	}
 	return m.Born
 }
 
-func (g Guard) sinceLoss(s *NodeState) time.Duration {
-	return s.Age + between(g.lossDate(&s.Marker), s.Marker.Born)
+// since returns the least time that has passed on the node since a date no later than its marker.
+func since(date protocol.Millis, s *NodeState) time.Duration {
+	return s.Age + between(date, s.Marker.Born)
 }
 
 // LeastTrusted returns whichever of two servers behind one endpoint is trusted later.

@@ -12,7 +12,7 @@ type Sighting struct {
 	Info  protocol.Info
 	Found *protocol.Marker // nil if the server has none
 	Known *protocol.Marker // the last one that this Locker saw, or nil
-	// Silence is the time since the Locker last found Known in place.
+	// Silence is the time since the Locker last found Known in place, or was refused a look, as by a server that is loading.
 	Silence time.Duration
 	// Flushed is true if the server has no marker, though it has had one since it started.
 	Flushed bool
@@ -68,27 +68,42 @@ func (g Guard) upToDate(m protocol.Marker, s Sighting) protocol.Marker {
 
 // withLoss records in m that the server has lost what it had under the marker before.
 func (g Guard) withLoss(m protocol.Marker, before *protocol.Marker, s Sighting) protocol.Marker {
-	// A server that has run for long may only just have been given this address, or been flushed. So its start dates the
-	// loss only where there is no reason to think so.
-	answeredLately := s.Known != nil && s.Silence < g.Quarantine
 	m.Founded = false
-	switch {
-	case m.Loss != protocol.NoLoss:
-	case promoted(before, s.Info):
-		m.Loss = protocol.Promotion
-	case restarted(before, s.Info) && !s.Flushed:
-		m.Loss = protocol.Restart
-		m.Started = startOf(m, s)
-	default:
-		m.Loss = protocol.Restart
+	if m.Loss == protocol.NoLoss {
+		m.Loss, m.Started = lossSince(before, m, s)
 	}
-	if m.ID == "" && MarkerAge(*before, s.Now) < g.Quarantine+ReplicaGrace {
+	if m.ID == "" && before.Loss != protocol.NoLoss && MarkerAge(*before, s.Now) < g.Quarantine+ReplicaGrace {
 		m.Loss |= before.Loss // whose quarantine is not over
+		m.Started = 0
 	}
-	if answeredLately || m.Loss != protocol.Restart {
+	// A server that has run for long may only just have been given this address. So its start dates the loss only where
+	// there is no reason to think so. A promotion's quarantine covers that case by itself.
+	if answeredLately := s.Known != nil && s.Silence < g.Quarantine; answeredLately && m.Loss == protocol.Restart {
 		m.Started = 0
 	}
 	return m
+}
+
+// lossSince returns what has happened to the server since it had the marker before, and m's Started.
+func lossSince(before *protocol.Marker, m protocol.Marker, s Sighting) (protocol.Loss, protocol.Millis) {
+	var started protocol.Millis
+	if restarted(before, s.Info) && !s.Flushed {
+		started = startOf(m, s)
+	}
+	switch {
+	case !promoted(before, s.Info):
+		return protocol.Restart, started
+	case restarted(before, s.Info) && !wasReplica(before, s):
+		// A master that restarts from a snapshot gets a new parent too, and may lack long keys.
+		return protocol.Promotion | protocol.Restart, started
+	}
+	return protocol.Promotion, 0
+}
+
+// wasReplica reports whether the server is certainly not the one that wrote the marker before, restarted: it has followed
+// a master, or was running already when that marker was written.
+func wasReplica(before *protocol.Marker, s Sighting) bool {
+	return s.Info.Followed || between(before.Born, s.Now) < s.Info.Uptime-time.Second
 }
 
 // startOf returns the latest time at which the server can have started, or 0 if that is no earlier than m.

@@ -1,6 +1,7 @@
 package vote
 
 import (
+	"errors"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/errs"
@@ -42,6 +43,9 @@ func (c *Claim) Resume(call Call, old protocol.Value, term Term, oldTTL time.Dur
 			err = errs.ErrSpent
 		default:
 			err = call.pause(r.Unavailable(), tries, deadline)
+		}
+		if errors.Is(err, errs.ErrUnavailable) {
+			ask(node.Unresume, quorum.DecideHeard) // so that the token may still work after the outage or the quarantine
 		}
 		if err != nil {
 			return time.Time{}, err
