@@ -99,14 +99,34 @@ func (d *dispatcher) run() {
 	}
 }
 
-// first returns the longest waiter, or nil once the dispatcher has been stopped.
+// first returns the longest waiter that needs a slot, when there is one, or nil once the dispatcher has been stopped.
 func (d *dispatcher) first() *slotWaiter {
-	d.pool.mu.Lock()
-	defer d.pool.mu.Unlock()
+	for {
+		d.pool.mu.Lock()
+		idle := d.idle(1)
+		d.pool.mu.Unlock()
+		if len(idle) > 0 {
+			return idle[0]
+		}
+		select {
+		case <-d.changed:
+		case <-d.ctx.Done():
+			return nil
+		}
+	}
+}
+
+// idle returns the first waiters that are not trying a slot, up to limit. It needs pool.mu.
+func (d *dispatcher) idle(limit int) (waiters []*slotWaiter) {
 	if d.pool.dispatcher != d {
 		return nil
 	}
-	return d.pool.waiting.Front().Value.(*slotWaiter)
+	for place := d.pool.waiting.Front(); place != nil && len(waiters) < limit; place = place.Next() {
+		if w := place.Value.(*slotWaiter); !w.trying {
+			waiters = append(waiters, w)
+		}
+	}
+	return waiters
 }
 
 // gateCall returns a Lock of the gate, with the place in its queue that w has earned.
@@ -135,7 +155,7 @@ func (d *dispatcher) serve(c *call, gate *held.Lease, names []string) error {
 	for scans := 0; gate.Err() == nil; {
 		if d.isStale() || !time.Now().Before(nextScan) {
 			// The scans find what rings no bell: a holder that has crashed, or one that locked the name as a Mutex.
-			delay := c.backoff(scans)
+			delay := c.backoff(quietFrom + scans)
 			bell.Listen(delay+2*c.timeout(), c.timeouts())
 			if err := d.scan(c, names); err != nil {
 				return err
@@ -165,12 +185,7 @@ func (d *dispatcher) startBatch() {
 	p := d.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.dispatcher != d {
-		return
-	}
-	for place := p.waiting.Front(); place != nil && len(d.batch) < p.size; place = place.Next() {
-		d.batch = append(d.batch, place.Value.(*slotWaiter))
-	}
+	d.batch = d.idle(p.size)
 }
 
 func (d *dispatcher) endBatch() {
@@ -195,6 +210,7 @@ func (d *dispatcher) scan(c *call, names []string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	d.free = append(d.free, free...)
+	p.crowded = c.waited || len(free) <= len(d.batch)
 	if err != nil {
 		p.reason = err
 	} else if len(free) == 0 {
@@ -210,7 +226,9 @@ func (d *dispatcher) offer(inWindow bool) (unfinished bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, w := range d.batch {
-		if w.place == nil || !w.trying && !inWindow && i > 0 {
+		// The next process cannot overtake an attempt that is on its way. One that fails all the same waits for the gate
+		// again, and then keeps it until it has a slot.
+		if w.place == nil || w.sent && !w.missed || !w.trying && !inWindow && i > 0 {
 			continue
 		}
 		unfinished = true

@@ -34,6 +34,7 @@ type pool struct {
 	reserved   map[int]struct{} // the slots that this process holds or is trying
 	waiting    list.List        // of *slotWaiter, by arrival
 	reason     error            // what was last in their way
+	crowded    bool             // the last waiters found too few free slots, or others at the gate
 	dispatcher *dispatcher      // nil while nobody waits
 }
 
@@ -46,6 +47,8 @@ type slotWaiter struct {
 	place  *list.Element // nil once it has left
 	slot   int           // reserved for it and not yet accepted, or noSlot
 	trying bool          // from the offer of a slot until that has failed
+	sent   bool          // its attempt is on its way
+	missed bool          // an earlier one has failed
 	err    error         // ends its wait
 }
 
@@ -132,6 +135,13 @@ func (p *pool) hasWaiters() bool {
 	return p.waiting.Len() > 0
 }
 
+// expectsWait reports whether a new caller would probably have to wait.
+func (p *pool) expectsWait() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.crowded || p.waiting.Len() > 0
+}
+
 func (p *pool) why() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -158,6 +168,7 @@ func (p *pool) join(c *call, reason error) (*slotWaiter, error) {
 	p.reason = cmp.Or(reason, p.reason)
 	w := &slotWaiter{cfg: c.cfg, began: c.began, offered: make(chan struct{}, 1), slot: noSlot}
 	w.place = p.waiting.PushBack(w)
+	p.dispatcher.notify()
 	return w, nil
 }
 
@@ -196,11 +207,23 @@ func (p *pool) accept(w *slotWaiter) (int, error) {
 	return slot, w.err
 }
 
+// attempted says that w's attempt at the slot that it was offered is on its way.
+func (p *pool) attempted(w *slotWaiter) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w.sent = true
+	if w.place != nil {
+		p.dispatcher.notify()
+	}
+}
+
 // failed says that w did not get the slot that it was offered, and waits on.
 func (p *pool) failed(w *slotWaiter, reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w.trying = false
+	w.sent = false
+	w.missed = true
 	p.reason = reason
 	if w.place != nil {
 		p.dispatcher.missed(reason)

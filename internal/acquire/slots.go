@@ -85,12 +85,13 @@ func (e *Engine) LockSlot(ctx context.Context, slots *Slots, spec *held.Spec, wa
 	})
 }
 
-// lockSlot tries one slot if nobody is waiting, and otherwise waits its turn.
+// lockSlot tries one slot, and then waits its turn. It skips the try if others are probably waiting, as a slot that it took
+// out of turn would be kept from them for a round trip.
 func (c *call) lockSlot(p *pool) (*held.Lease, error) {
 	if err := errs.Abandoned(c.ctx); err != nil {
 		return nil, err
 	}
-	if p.hasWaiters() {
+	if p.expectsWait() {
 		return c.awaitSlot(p, nil)
 	}
 	lease, _, err := c.trySlotInTurn(p, p.reserveAny(), true)
@@ -198,7 +199,7 @@ func (c *call) awaitSlot(p *pool, reason error) (*held.Lease, error) {
 		if err != nil {
 			return nil, err
 		}
-		lease, err := c.trySlot(p, slot, nil)
+		lease, err := c.trySlot(p, slot, func() { p.attempted(w) })
 		if !errs.Passing(err) {
 			return lease, err
 		}
