@@ -41,6 +41,7 @@ type conn struct {
 	phase    phase
 	since    time.Time // when the phase, or the latest round trip of a flight, began
 	late     bool      // it has timed out, and goes on only in case an answer still comes
+	retired  bool      // it takes no further batch
 	aborted  error     // why the link has closed it
 	stopDial context.CancelFunc
 	caller   Caller // set while a caller makes the round trip
@@ -138,7 +139,7 @@ func (c *conn) work() {
 	}
 }
 
-func (c *conn) usable() bool { return c.aborted == nil && !c.born.Before(c.link.retired) }
+func (c *conn) usable() bool { return c.aborted == nil && !c.retired }
 
 // rest makes c idle, and returns false if it is to close instead.
 func (c *conn) rest() bool {
@@ -276,8 +277,8 @@ func (l *link) closeIdle(since time.Time) {
 // redial replaces the connections that were made before the given time, as the address may lead elsewhere by now.
 func (l *link) redial(before time.Time) {
 	l.mu.Lock()
-	if before.After(l.retired) {
-		l.retired = before
+	for _, c := range l.conns {
+		c.retired = c.retired || c.born.Before(before)
 	}
 	l.idle = slices.DeleteFunc(l.idle, func(c *conn) bool {
 		if !c.usable() {

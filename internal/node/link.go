@@ -45,7 +45,6 @@ type link struct {
 	dialing  *conn          // the dial that is not late, or nil
 	dialWait time.Duration  // from a failed dial to the next
 	nextDial time.Time
-	retired  time.Time     // connections from before this are not used again
 	heard    time.Time     // when the server last answered
 	took     time.Duration // how long that answer took
 	near     bool
