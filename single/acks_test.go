@@ -236,3 +236,21 @@ func TestAUserWithoutWAITIsToldAtOnce(t *testing.T) {
 	assert.ErrorContains(s, err, "cannot wait for replicas")
 	s.Lock(newLocker(s, client, single.WithReplicaAcks(0)).Mutex("job"))
 }
+
+func TestUsersWithAndWithoutINFOAgreeOnTheNumberOfReplicas(t *testing.T) {
+	s := rig.NewStory(t)
+	master, _ := replicated(s)
+	second := master.Replica()
+	sighted := connect(s, master.Addr())
+	blind := newLocker(s, login(s, master, "~* &* +@all -info"))
+	rig.Eventually(s, "a marker that both leave alone", func() bool {
+		warm(s, sighted)
+		marker := master.Do("get", "__quorlock__:marker")
+		warm(s, blind)
+		return master.Do("get", "__quorlock__:marker") == marker
+	})
+
+	second.Kill()
+	_, err := blind.Mutex("job", quorlock.WithNodeTimeout(time.Second)).Lock(s.Ctx)
+	assert.NoError(s, err, "a replica that has gone must not be asked for ever")
+}

@@ -108,13 +108,17 @@ func (b *batch) judgeAcks() {
 	if b.wait == none {
 		return
 	}
-	reply := b.replies[b.wait]
+	reply, need := b.replies[b.wait], 0
 	for i := range b.results {
-		if r := &b.results[i]; r.Verdict == quorum.Yes && r.err == nil {
+		r := &b.results[i]
+		need = max(need, r.acks)
+		if r.Verdict == quorum.Yes && r.err == nil {
 			r.err = checkAcks(reply, r.acks)
 		}
 	}
-	if b.view.source == infoHidden && b.node.cfg.Acks == AutoAcks && (reply.Int == 0) != (b.view.shards[0].info.Replicas == 0) {
+	// Where INFO is hidden, only WAIT shows that replicas have come or gone.
+	expected := b.view.shards[0].info.Replicas >= need
+	if b.view.source == infoHidden && b.node.cfg.Acks == AutoAcks && (int(reply.Int) >= need) != expected {
 		b.link.guard.contradict(b.view)
 	}
 }
@@ -131,9 +135,14 @@ func (s *survey) findReplicas(key protocol.MarkerKey, peek protocol.Peek, sighti
 	switch {
 	case s.cfg.Acks != AutoAcks || s.next.layout == sharded:
 	case s.next.source == infoHidden:
+		// It asks for as many as the marker has, or it would keep undoing the count of a Locker that can read INFO.
+		want := 1
+		if sighting.Found != nil {
+			want = max(want, sighting.Found.Replicas)
+		}
 		// A master that refuses WAIT too may have any number, so that is an error.
-		acks, err := s.askReplicas(key, peek, 1)
-		info.Replicas = min(acks, 1)
+		acks, err := s.askReplicas(key, peek, want)
+		info.Replicas = min(acks, want)
 		hints.searched.Store(time.Now().UnixMilli())
 		return err
 	case int64(info.Silent) > hints.greeted.Load():
