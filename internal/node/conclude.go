@@ -64,9 +64,9 @@ func (b *batch) concludeRelease(r *result) {
 	case r.redo || r.Verdict != quorum.No || op.Sink == nil || r.call == none:
 	case op.repeated && op.Keep == 0:
 		r.Verdict = quorum.Yes // the earlier copy may have removed the key
-	case !op.checked && op.Held && op.Trace.confirmedUnder() != "":
+	case !op.findsCause && op.Held && op.Trace.confirmedUnder() != "":
 		// The node may have lost the key with its data. That is no loss of the lease, and MinHold must still be kept.
-		op.checked, op.scripted = true, true
+		op.findsCause, op.scripted = true, true
 		r.redo = true
 	case op.repeated:
 		r.Verdict = quorum.Yes

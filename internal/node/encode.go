@@ -118,7 +118,7 @@ func (b *batch) encodeOp(r *result) {
 // encodeReclaim has a holder set its key again before it uses it, where the node may have lost it.
 func (b *batch) encodeReclaim(r *result) {
 	op := r.op
-	if op.Kind != Renew && op.Kind != Fence && !op.checked || op.Trace == nil {
+	if op.Kind != Renew && op.Kind != Fence && !op.findsCause || op.Trace == nil {
 		return
 	}
 	until := b.node.cfg.Guard.ReclaimUntil(b.state, op.Trace.confirmedUnder())

@@ -35,8 +35,8 @@ type link struct {
 	replicas  replicaHints
 
 	mu       sync.Mutex
-	renewals opList         // they go first
-	others   opList         //
+	renewals opList // they go first
+	others   opList
 	busy     map[uint64]*Op // the first op of each key in flight, by hash; later ones wait behind its flight
 	conns    []*conn        // all, whatever they are doing
 	idle     []*conn        // the latest last

@@ -117,26 +117,26 @@ type Op struct {
 	Index  uint8   // passed to the Sink
 
 	// The rest belongs to the link that has the op.
-	timedOut bool // it was answered while in flight
-	scripted bool // it must not go as a plain command
-	source   bool // the server lacks the script
-	alone    bool // it goes in a script of its own
-	bare     bool // it goes without the keys that it can do without
-	asking   bool // it follows an ASK redirection
-	repeated bool // an earlier copy may have run
-	checked  bool // it is a release that found nothing, and goes again to find out why
-	redone   uint8
-	age      time.Duration // of a release that is repeated: from its first Sent to this one
-	hash     uint64        // of Key
-	next     *Op
-	conn     *conn // whose flight has it as the first on its key
+	timedOut   bool // it was answered while in flight
+	scripted   bool // it must not go as a plain command
+	source     bool // the server lacks the script
+	alone      bool // it goes in a script of its own
+	bare       bool // it goes without the keys that it can do without
+	asking     bool // it follows an ASK redirection
+	repeated   bool // an earlier copy may have run
+	findsCause bool // it is a release that found nothing, and goes again to find out why
+	redone     uint8
+	age        time.Duration // of a release that is repeated: from its first Sent to this one
+	hash       uint64        // of Key
+	next       *Op
+	conn       *conn // whose flight has it as the first on its key
 }
 
 // Caller is the context of a goroutine that is about to wait for an op anyway, and so may make the round trip itself.
 // It is nil where there is none. If it ends during that round trip, the op gets no answer.
 type Caller interface{ Done() <-chan struct{} }
 
-func (op *Op) needsState() bool { return op.Kind.IsVote() || op.Checked || op.checked }
+func (op *Op) needsState() bool { return op.Kind.IsVote() || op.Checked || op.findsCause }
 
 func (op *Op) keepLeft() time.Duration { return max(op.Keep-time.Since(op.Sent), 0) }
 
