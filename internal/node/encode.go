@@ -20,7 +20,7 @@ func (b *batch) encode() {
 		checks = checks || r.op.needsState()
 		renews = renews || r.op.Kind == Renew
 	}
-	// An op is alone only when it is redone, which puts it ahead of the others on its key.
+	// The shared script goes last: an op has its own only when it is redone, which puts it ahead of the others on its key.
 	for i := 1; i < len(b.calls); i++ {
 		b.encodeCall(&b.calls[i])
 	}

@@ -97,7 +97,7 @@ func (b *Ballot) TooSlow() bool {
 	return len(b.Votes) > 1 && b.Guard.IsLong(b.Term.KeyLife) && b.Took > AtLeast(b.Guard.Quarantine)
 }
 
-// Outcome lets a vote that supports a lease win in three ways.
+// Outcome lets a vote that supports a lease win in three ways, and returns the best of them.
 func (c Count) Outcome() Outcome {
 	if c.tooSlow {
 		return Lost

@@ -21,15 +21,15 @@ func DecideAttempt(c Count) Result {
 	case c.ifFree().Outcome() == Lost:
 		return Unavailable
 	case c.No == 0 || likely.Outcome() != Lost:
-		return Undecided
+		return Undecided // the working nodes may still grant it
 	case Blocks(c.No, c.Nodes) || likely.ifFree().Outcome() == Won:
-		return Refused
+		return Refused // the refusals are what is in its way
 	}
 	return Undecided
 }
 
-// Founds reports whether an acquire that has won is a quorum's first use. Its markers must then be founded before the
-// lease is used, so that a node which comes back empty is not taken for new as well.
+// Founds reports whether an acquire that has won is a quorum's first use. Its markers are then founded, which makes those
+// nodes trusted at once. Safety does not need that: a node that misses it waits for its quarantine.
 func (c Count) Founds() bool { return c.brandNew && c.byTrust() != Won }
 
 // DecideSupport decides a renewal, a resume or either step of a fence.

@@ -83,26 +83,9 @@ func (r *Round) Answer(i int, a node.Answer) {
 	}
 }
 
-// record takes in node i's answer, which is a reply or else a message.
+// record takes in node i's answer, which is a reply or else a message, and does what follows from it.
 func (r *Round) record(i int, a node.Answer, reply bool) {
-	r.mu.Lock()
-	before := r.result
-	// A grant message can overtake the refusal that came before it.
-	if r.answers[i].Verdict != quorum.Yes {
-		r.answers[i] = a
-		r.votes[i] = quorum.Vote{Verdict: a.Verdict, State: a.State}
-	}
-	founds := false
-	if r.isOpen() {
-		r.direct = reply && a.Verdict == quorum.Yes
-		founds = r.recount()
-	}
-	after := r.result
-	if after != quorum.Undecided && (after != before || after != quorum.Granted) {
-		r.notify()
-	}
-	r.mu.Unlock()
-
+	before, after, founds := r.update(i, a, reply)
 	if a.State != nil {
 		r.nodes.copier.notice(i, a.State, r.Timeouts)
 	}
@@ -118,6 +101,27 @@ func (r *Round) record(i int, a node.Answer, reply bool) {
 	if r.Kind == node.Renew && after == quorum.Granted {
 		r.repair(i, after != before)
 	}
+}
+
+// update counts an answer, and returns the result before and after it, and whether it has won a first use.
+func (r *Round) update(i int, a node.Answer, reply bool) (before, after quorum.Result, founds bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before = r.result
+	// A grant message can overtake the refusal that came before it.
+	if r.answers[i].Verdict != quorum.Yes {
+		r.answers[i] = a
+		r.votes[i] = quorum.Vote{Verdict: a.Verdict, State: a.State}
+	}
+	if r.isOpen() {
+		r.direct = reply && a.Verdict == quorum.Yes
+		founds = r.recount()
+	}
+	// A caller whose attempt has not won also wants to know of each partial grant.
+	if r.result != before || r.result == quorum.Refused {
+		r.notify()
+	}
+	return before, r.result, founds
 }
 
 // isOpen reports whether the result can still change. Grants can come to a refused attempt as messages, and late replies
