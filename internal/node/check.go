@@ -34,7 +34,11 @@ type fullCheck struct {
 }
 
 // pinned reports whether the connection's client id shows that the server is still the one that a full check read.
-func (b *batch) pinned() bool { return b.view.direct && !b.view.replicated && b.conn.wire.Dedicated() }
+// A proxy may keep the id through a failover, so no replica may exist: not even one that has lost its master.
+func (b *batch) pinned() bool {
+	v := b.view
+	return v.direct && !v.replicated && !v.shards[0].info.HadReplicas && b.conn.wire.Dedicated()
+}
 
 // inScript reports whether the check must run as a script, to reach the right server or to read its INFO.
 func (v *view) inScript() bool {

@@ -85,6 +85,7 @@ func (b *batch) recover(r *result) bool {
 		return true
 	case code == "NOSCRIPT":
 		op.source = true
+		b.link.noScript.Store(true)
 		return true
 	case hungUp(err):
 		// The connection may just have been stale, unless the server was failing already or this has gone on for long.

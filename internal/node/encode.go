@@ -45,16 +45,27 @@ func (b *batch) admit(r *result) bool {
 	case op.Kind == Raw && op.Command[0] == "scan" && b.view != nil && b.view.layout == sharded:
 		r.err = errShardedScan
 	case r.acks > 0 && b.view.layout == sharded:
-		r.err = errShardedReplicas
+		b.refuseSetup(r, errShardedReplicas)
 	case op.Kind == Acquire && b.view.eviction == quorum.EvictsAnything && !cfg.AllowEviction:
-		r.err = errEviction(b.view.policy)
+		b.refuseSetup(r, errEviction(b.view.policy))
 	case op.Kind.IsVote() && op.Term.NewHolder() && !cfg.Guard.Admits(b.state, op.Term):
 		r.err = Recovering(cfg.Guard, b.state, op.Term)
-	case op.Kind.creates() || op.Kind == Await:
+	case op.Kind == Resume:
+		// Even if its owner has ended: the release behind it would not match the old token, which would stay.
+		op.Trace.AssumeWritten()
+		r.written = true
+	case op.Kind == Acquire || op.Kind == Repair || op.Kind == Await:
 		b.beginWrite(r)
 	}
 	r.doubtful = op.Trace.doubtful()
 	return r.err == nil && r.Verdict == quorum.Pending
+}
+
+// refuseSetup fails r's op because of how the server is set up. No check follows an op that is not sent, so the next vote
+// surveys the server again: it may have been put right.
+func (b *batch) refuseSetup(r *result, err error) {
+	r.err = err
+	b.link.guard.contradict(b.view)
 }
 
 // beginWrite notes on the op's trace that it is about to write. It skips the op if its owner has ended.
@@ -209,6 +220,10 @@ func (b *batch) newCall() int {
 func (b *batch) encodeCall(call *scriptCall) {
 	if call.Len() == 0 {
 		return
+	}
+	if len(call.Steps) > 0 && b.link.noScript.Load() {
+		call.WithSource = true
+		b.link.noScript.Store(false)
 	}
 	call.Settings = b.view.settings
 	if b.view.layout == oneKeyspace {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,7 +31,9 @@ type link struct {
 	addr      string
 	guard     guard
 	failing   atomic.Bool
+	timingOut atomic.Bool  // it fails by silence, and not by hanging up or refusing
 	crossSlot atomic.Bool  // it has answered CROSSSLOT
+	noScript  atomic.Bool  // it has answered NOSCRIPT, maybe too late for that op to be sent again
 	tested    atomic.Value // the run id for which the survey has tested whether the link is direct
 	replicas  replicaHints
 
@@ -195,6 +198,9 @@ func (l *link) shed() []*Op {
 
 // setFault records whether the server answers.
 func (l *link) setFault(err error) {
+	if timingOut := errors.Is(err, errTimeout); l.timingOut.Load() != timingOut {
+		l.timingOut.Store(timingOut)
+	}
 	failing := err != nil
 	if l.failing.Load() == failing || l.failing.Swap(failing) == failing {
 		return

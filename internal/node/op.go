@@ -35,9 +35,6 @@ const (
 // IsVote reports whether a yes of this kind supports a lease, and so needs the restart guard and replicas.
 func (k Kind) IsVote() bool { return k <= Resume }
 
-// creates reports whether this kind can leave something that a release must remove.
-func (k Kind) creates() bool { return k == Acquire || k == Repair || k == Resume }
-
 // Timeouts bound the wait for a server's answer. They do not count time in the queue while the server is answering.
 type Timeouts struct {
 	Usual time.Duration

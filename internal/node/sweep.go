@@ -98,7 +98,7 @@ func (s *sweeper) timeout(op *Op) time.Duration {
 }
 
 func (s *sweeper) checkQueue() {
-	handshake := s.flights == 0 && !s.failing.Load() && !s.node.closed.Load()
+	handshake := s.flights == 0 && !s.timingOut.Load() && !s.node.closed.Load()
 	s.unsent = s.extract(func(op *Op) bool {
 		timeout := s.timeout(op)
 		if handshake && op.Kind != Release {

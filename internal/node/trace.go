@@ -33,8 +33,9 @@ func (t *Trace) beginWrite(flags int64) bool {
 	}
 }
 
-// AssumeWritten is for a key that may be copied to the node behind its owner's back.
-func (t *Trace) AssumeWritten() { t.beginWrite(0) }
+// AssumeWritten makes sure that the owner's release goes to the node. The key may be copied there behind its back, or be
+// there from the lease that it resumes.
+func (t *Trace) AssumeWritten() { t.state.Add(traceWrite) }
 
 // undoWrite records that a write certainly did not happen.
 func (t *Trace) undoWrite() { t.state.Add(-traceWrite) }

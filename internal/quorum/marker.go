@@ -48,8 +48,10 @@ func promoted(m *protocol.Marker, info protocol.Info) bool {
 	if info.Parent == "" || info.Parent == m.Parent {
 		return false
 	}
-	// A marker that had no way to name the parent shows a promotion only by its run.
-	return restarted(m, info) || !m.Format1 && m.Run != ""
+	// A marker that had no way to name the parent shows a promotion only by its run. Its writer could not read INFO if it
+	// lacks a run that the server shows.
+	namesParent := !m.Format1 && (m.Run != "" || info.Run == "")
+	return namesParent || restarted(m, info)
 }
 
 // upToDate fills in what a marker lacks because of who wrote it, or when.

@@ -18,6 +18,9 @@ const maxSplits = 10
 func (c *Claim) Resume(call Call, old protocol.Value, term Term, oldTTL time.Duration) (time.Time, error) {
 	term.Resume = true
 	c.noteKeyLife(max(term.KeyLife, oldTTL))
+	for i := range c.traces {
+		c.traces[i].AssumeWritten()
+	}
 	ask := func(kind node.Kind, decide func(quorum.Count) quorum.Result) *Round {
 		r := c.round(kind, decide, term, call.Timeouts)
 		r.Arg = string(old)
