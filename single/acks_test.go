@@ -27,7 +27,7 @@ func replicated(s rig.Story) (master, replica *rig.Server) {
 func TestAMasterWithoutReplicasIsNeverAskedToWait(t *testing.T) {
 	s := rig.NewStory(t)
 	server := rig.Start(s)
-	useEverything(s, connect(s, server.Addr()), connect(s, server.Addr()), "job")
+	s.UseEverything(connect(s, server.Addr()), connect(s, server.Addr()), "job")
 	assert.Zero(s, calls(server, "wait"))
 }
 
@@ -40,8 +40,8 @@ func TestALeaseIsOnTheReplicaBeforeLockReturns(t *testing.T) {
 		s.Lock(a.Mutex(name))
 		require.True(s, has(s, replica, name))
 	}
-	useEverything(s, a, b, "job")
-	handOver(s, a, b, "job", master)
+	s.UseEverything(a, b, "job")
+	s.HandOver(a, b, "job", master)
 }
 
 func TestAFrozenReplicaMakesTheLockUnavailableAndLeavesNoKey(t *testing.T) {
@@ -85,7 +85,7 @@ func TestZeroAcksIgnoreAFrozenReplica(t *testing.T) {
 	master, replica := replicated(s)
 	replica.Freeze()
 	off := single.WithReplicaAcks(0)
-	useEverything(s, connect(s, master.Addr(), off), connect(s, master.Addr(), off), "job")
+	s.UseEverything(connect(s, master.Addr(), off), connect(s, master.Addr(), off), "job")
 	assert.Zero(s, calls(master, "wait"))
 }
 
@@ -167,7 +167,7 @@ func TestAcksStayRequiredForAWhileAfterTheLastReplicaLeaves(t *testing.T) {
 	held := s.Lock(locker.Mutex("held"))
 
 	promoted := time.Now()
-	run(replica, "replicaof no one")
+	replica.Run("replicaof no one")
 	_ = s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable)
 	s.Lock(locker.Mutex("job"))
 	assert.GreaterOrEqual(s, time.Since(promoted), 4*time.Second)
@@ -183,7 +183,7 @@ func TestAReplyFromTheOldMasterIsNotExcusedByTheNewOne(t *testing.T) {
 		Dialer: func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", target.Load().Addr()) },
 	}))
 	locker := warm(s, newLocker(s, client))
-	run(replica, "replicaof no one")
+	replica.Run("replicaof no one")
 
 	late := make(chan error, 1)
 	go func() {
@@ -208,9 +208,9 @@ func TestLockRidesOutADemotionWhileItWaitsForAcks(t *testing.T) {
 	}()
 	rig.Eventually(s, "WAIT to block", func() bool { return master.Info("blocked_clients") == "1" })
 
-	run(master, "replicaof 127.0.0.1 "+replica.Port())
+	master.Run("replicaof 127.0.0.1 " + replica.Port())
 	replica.Kill()
-	run(master, "replicaof no one")
+	master.Run("replicaof no one")
 	assert.NoError(s, <-done)
 }
 
@@ -232,7 +232,7 @@ func TestAUserWithoutWAITIsToldAtOnce(t *testing.T) {
 	s := rig.NewStory(t)
 	master, _ := replicated(s)
 	client := login(s, master, "~* +@all -wait")
-	err := failsAtOnce(s, newLocker(s, client).Mutex("job"))
+	err := s.FailsAtOnce(newLocker(s, client).Mutex("job"))
 	assert.ErrorContains(s, err, "cannot wait for replicas")
 	s.Lock(newLocker(s, client, single.WithReplicaAcks(0)).Mutex("job"))
 }

@@ -3,7 +3,6 @@
 package single_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -27,19 +26,8 @@ func clientAs(s rig.Story, server *rig.Server, password string) redis.UniversalC
 
 // login gives the user rights, and returns its client.
 func login(s rig.Story, server *rig.Server, rights string) redis.UniversalClient {
-	run(server, fmt.Sprintf("acl setuser %s on >%s %s", user, password, rights))
+	server.Run(fmt.Sprintf("acl setuser %s on >%s %s", user, password, rights))
 	return clientAs(s, server, password)
-}
-
-// failsAtOnce checks that Lock gives up of its own accord.
-func failsAtOnce(s rig.Story, m quorlock.Mutex) error {
-	s.Helper()
-	ctx, cancel := context.WithTimeout(s.Ctx, rig.Patience)
-	defer cancel()
-	_, err := m.Lock(ctx)
-	require.ErrorIs(s, err, quorlock.ErrUnavailable)
-	require.NotErrorIs(s, err, context.DeadlineExceeded)
-	return err
 }
 
 func addDocumentedUser(s rig.Story, servers ...*rig.Server) {
@@ -48,7 +36,7 @@ func addDocumentedUser(s rig.Story, servers ...*rig.Server) {
 	line := regexp.MustCompile(`(?m)^ACL SETUSER .*$`).Find(doc)
 	require.NotEmpty(s, line)
 	for _, server := range servers {
-		run(server, string(line))
+		server.Run(string(line))
 	}
 }
 
@@ -84,8 +72,8 @@ func TestTheDocumentedUserIsDeniedNothing(t *testing.T) {
 		servers[0].Replica()
 		addDocumentedUser(s, servers...)
 		a, b := lockerAs(s, servers, password), lockerAs(s, servers, password)
-		useEverything(s, a, b, "job")
-		handOver(s, a, b, "job", servers...)
+		s.UseEverything(a, b, "job")
+		s.HandOver(a, b, "job", servers...)
 		nothingWasDenied(s, servers...)
 	})
 }
@@ -98,8 +86,8 @@ func TestTheDocumentedUserIsDeniedNothingOnACluster(t *testing.T) {
 		return newLocker(s.Story, client, quorlock.WithPrefix(prefix))
 	}
 	a, b := open(false), open(true)
-	useEverything(s.Story, a, b, "job")
-	handOver(s.Story, a, b, "job", s.Servers()...)
+	s.UseEverything(a, b, "job")
+	s.HandOver(a, b, "job", s.Servers()...)
 
 	tag, added := "{"+s.NameOn(0, "tag")+"}", s.AddMaster()
 	addDocumentedUser(s.Story, added)
@@ -112,9 +100,9 @@ func TestAUserWithoutChannelsOrINFOLocksWaitsAndFences(t *testing.T) {
 	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
 		addDocumentedUser(s, servers...)
 		for _, server := range servers {
-			run(server, "acl setuser "+user+" resetchannels -@pubsub -info")
+			server.Run("acl setuser " + user + " resetchannels -@pubsub -info")
 		}
-		useEverything(s, lockerAs(s, servers, password), lockerAs(s, servers, password), "job")
+		s.UseEverything(lockerAs(s, servers, password), lockerAs(s, servers, password), "job")
 		assert.Zero(s, calls(servers[0], "subscribe"))
 	})
 }
@@ -123,14 +111,14 @@ func TestAWrongPasswordFailsAtOnceAndIsNotShown(t *testing.T) {
 	const wrong = "hunter2"
 	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
 		addDocumentedUser(s, servers...)
-		err := failsAtOnce(s, lockerAs(s, servers, wrong).Mutex("job"))
+		err := s.FailsAtOnce(lockerAs(s, servers, wrong).Mutex("job"))
 		assert.ErrorContains(s, err, "WRONGPASS")
 		assert.NotContains(s, err.Error(), wrong)
 	})
 	t.Run("cluster", func(t *testing.T) {
 		rig.NeedGoRedis(t) // the other clients refuse the password when they are made
 		s := startCluster(t, 1, false)
-		err := failsAtOnce(s.Story, newLocker(s.Story, s.client(redis.ClusterOptions{Username: user, Password: wrong})).Mutex("job"))
+		err := s.FailsAtOnce(newLocker(s.Story, s.client(redis.ClusterOptions{Username: user, Password: wrong})).Mutex("job"))
 		assert.ErrorContains(s, err, "WRONGPASS")
 		assert.NotContains(s, err.Error(), wrong)
 	})
@@ -143,7 +131,7 @@ func TestAForbiddenNameFailsAtOnceAndFailsNobodyElse(t *testing.T) {
 		}
 		locker := lockerAs(s, servers, password)
 		s.Lock(locker.Mutex("open"))
-		err := failsAtOnce(s, locker.Mutex("secret"))
+		err := s.FailsAtOnce(locker.Mutex("secret"))
 		assert.ErrorContains(s, err, "NOPERM")
 		assert.NotContains(s, err.Error(), password)
 

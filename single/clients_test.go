@@ -77,8 +77,8 @@ func TestEveryKindOfClientWorks(t *testing.T) {
 func worksThrough(s rig.Story, server *rig.Server, open func() redis.UniversalClient) *quorlock.Locker {
 	s.Helper()
 	a, b := newLocker(s, open()), newLocker(s, open())
-	useEverything(s, a, b, "job")
-	handOver(s, a, b, "job", server)
+	s.UseEverything(a, b, "job")
+	s.HandOver(a, b, "job", server)
 	return a
 }
 
@@ -114,7 +114,7 @@ func TestTLSWorks(t *testing.T) {
 	worksThrough(s, server, open)
 
 	roots = x509.NewCertPool()
-	assert.ErrorContains(s, failsAtOnce(s, newLocker(s, open()).Mutex("job")), "certificate")
+	assert.ErrorContains(s, s.FailsAtOnce(newLocker(s, open()).Mutex("job")), "certificate")
 }
 
 // selfSigned writes a certificate for loopback, and its key, to one file.
@@ -150,7 +150,7 @@ func TestAFullServerStillRenewsAndReleases(t *testing.T) {
 				}
 				held := s.Lock(m)
 				for _, server := range fleet.Servers {
-					run(server, "config set maxmemory 1")
+					server.Run("config set maxmemory 1")
 				}
 
 				assert.ErrorContains(s, s.Fails(locker.Mutex("new"), quorlock.ErrUnavailable), "OOM")

@@ -60,7 +60,7 @@ func TestConcurrentCallersSpanSlotsAndMasters(t *testing.T) {
 		assert.Greater(s, calls(master, "del"), 50)
 		assert.Empty(s, master.Info("errorstat_MOVED"))
 	}
-	handOver(s.Story, lockers[0], lockers[1], "job", s.Masters...)
+	s.HandOver(lockers[0], lockers[1], "job", s.Masters...)
 }
 
 func isMarker(key string) bool { return strings.HasSuffix(key, "}marker") }
@@ -143,7 +143,7 @@ func TestLocksWorkInAHalfMigratedSlot(t *testing.T) {
 			require.False(s, early.Returned())
 			s.Unlock(leases["throughout"])
 			s.Unlock(early.Lease())
-			useEverything(s.Story, a, b, tag+"job")
+			s.UseEverything(a, b, tag+"job")
 		})
 	}
 }
@@ -222,7 +222,7 @@ func TestALeaseSurvivesTheFailoverOfItsClusterMaster(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			s := startCluster(t, 3, true)
 			for _, node := range s.Servers() {
-				run(node, "config set cluster-require-full-coverage no")
+				node.Run("config set cluster-require-full-coverage no")
 			}
 			// Nothing may depend on the client's own timeout: its search for the new master can ask the frozen one.
 			client := s.client(redis.ClusterOptions{ReadTimeout: time.Hour})
@@ -265,7 +265,7 @@ func TestALeaseSurvivesTheFailoverOfItsClusterMaster(t *testing.T) {
 func TestAFrozenMasterDelaysNoOtherMastersLocks(t *testing.T) {
 	s := startCluster(t, 2, false)
 	for _, master := range s.Masters {
-		run(master, "config set cluster-node-timeout 600000")
+		master.Run("config set cluster-node-timeout 600000")
 	}
 	locker := s.locker(quorlock.WithNodeTimeout(time.Hour))
 	stuck, free := s.NameOn(0, "job"), s.NameOn(1, "job")
@@ -287,7 +287,7 @@ func TestEachClusterMasterWaitsForItsOwnReplica(t *testing.T) {
 	s := startCluster(t, 2, true)
 	a, b := s.locker(), s.locker()
 	name, elsewhere := s.NameOn(0, "job"), s.NameOn(1, "job")
-	handOver(s.Story, a, b, name, s.Masters...)
+	s.HandOver(a, b, name, s.Masters...)
 	held := s.Lock(a.Mutex(name))
 	require.True(s, has(s.Story, s.Replicas[0], name))
 
@@ -304,22 +304,22 @@ func TestClusterClientsThatReadFromReplicasLockOnMasters(t *testing.T) {
 	a := newLocker(s.Story, s.client(redis.ClusterOptions{ReadOnly: true}))
 	b := newLocker(s.Story, s.client(redis.ClusterOptions{RouteByLatency: true}))
 	name := s.NameOn(0, "job")
-	useEverything(s.Story, a, b, name)
-	handOver(s.Story, a, b, name, s.Servers()...)
+	s.UseEverything(a, b, name)
+	s.HandOver(a, b, name, s.Servers()...)
 	for _, replica := range s.Replicas {
 		assert.Zero(s, calls(replica, "evalsha"))
 	}
 
 	// A demoted master runs these clients' scripts, where it would redirect any other's.
 	held := s.Lock(a.Mutex(name))
-	run(s.Replicas[0], "cluster failover")
+	s.Replicas[0].Run("cluster failover")
 	rig.Eventually(s, "the failover", func() bool {
 		return s.Masters[0].Info("master_link_status") == "up" && has(s.Story, s.Masters[0], name) &&
 			!slices.ContainsFunc(s.Masters, func(m *rig.Server) bool {
 				return !strings.Contains(m.Do("cluster", "nodes"), "slave "+s.Replicas[0].ID())
 			})
 	})
-	run(s.Masters[0], "client unpause") // Redis 6.2 stays paused for 10 s
+	s.Masters[0].Run("client unpause") // Redis 6.2 stays paused for 10 s
 	s.Renew(held)
 	assert.ErrorContains(s, s.Fails(b.Mutex(name), quorlock.ErrUnavailable), "recovering from a failover")
 	s.Unlock(held)
@@ -369,7 +369,7 @@ func TestARedirectionWithoutAHostStaysOnTheSameHost(t *testing.T) {
 func TestAPromotedClusterMasterIsInQuarantineForALockerWithAnOldSlotMap(t *testing.T) {
 	s := startCluster(t, 1, true)
 	locker := s.locker()
-	run(s.Replicas[0], "cluster failover takeover")
+	s.Replicas[0].Run("cluster failover takeover")
 	rig.Eventually(s, "the demotion", func() bool { return s.Masters[0].Info("role") == "slave" })
 	assert.ErrorContains(s, s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable), "recovering from a failover")
 }

@@ -21,7 +21,7 @@ func TestAConnectionFromBeforeAFailoverDoesNotLockOnTheOldMaster(t *testing.T) {
 	address := rig.Link(s, old.Addr())[0]
 	watcher, direct := connect(s, address.Addr()), connect(s, old.Addr())
 
-	run(promoted, "replicaof no one")
+	promoted.Run("replicaof no one")
 	address.Move(promoted.Addr())
 	rig.Eventually(s, "the grace to end", func() bool {
 		_, err := watcher.Inspect(s.Ctx, "job")

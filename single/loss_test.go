@@ -37,7 +37,7 @@ func TestAPromotionOfANewReplicaDoesNotWaitForTheWholeTTL(t *testing.T) {
 	locker := connect(s, master.Addr())
 	promoted := master.Replica()
 	warm(s, locker)
-	run(promoted, "replicaof no one")
+	promoted.Run("replicaof no one")
 
 	err := s.Fails(newLocker(s, rig.Clients(s, promoted.Addr())[0]).Mutex("job"), quorlock.ErrUnavailable)
 	assert.Regexp(s, `a failover, in quarantine for another [\d.]+s `, err)
@@ -49,7 +49,7 @@ func TestATokenThatIsRefusedInAQuarantineResumesAfterIt(t *testing.T) {
 	locker := connect(s, server.Addr(), single.WithQuarantine(2*time.Second))
 	token, err := s.Lock(locker.Mutex("job")).Detach()
 	require.NoError(s, err)
-	run(server, "del __quorlock__:marker")
+	server.Run("del __quorlock__:marker")
 
 	brief := []quorlock.Option{quorlock.WithTTL(2 * time.Second), quorlock.WithNodeTimeout(500 * time.Millisecond)}
 	_, err = locker.Resume(s.Ctx, "job", token, brief...)
@@ -100,10 +100,10 @@ func TestAMasterThatWasFirstUsedWithoutSlotsIsGuardedOnceItHasSome(t *testing.T)
 func TestAFullServerDoesNotPassForAProxyThatShards(t *testing.T) {
 	s := rig.NewStory(t)
 	server := rig.Start(s, "--maxmemory-policy", "volatile-ttl")
-	run(server, "config set maxmemory 1")
+	server.Run("config set maxmemory 1")
 	locker := newLocker(s, rig.Clients(s, server.Addr())[0])
 	s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable)
-	run(server, "config set maxmemory 0")
+	server.Run("config set maxmemory 0")
 
 	s.Lock(locker.Mutex("job"))
 	var names []string

@@ -67,7 +67,7 @@ func TestAHeldLockAndItsWaiterSurviveTheDeathOfSentinelsMaster(t *testing.T) {
 func TestAManualSentinelFailoverAdmitsNoSecondHolder(t *testing.T) {
 	s := startSentinel(t)
 	a, b := s.locker(), s.locker()
-	handOver(s.Story, a, b, "job", s.master)
+	s.HandOver(a, b, "job", s.master)
 
 	s.failOver()
 	var granted []string
@@ -87,7 +87,7 @@ func TestAManualSentinelFailoverAdmitsNoSecondHolder(t *testing.T) {
 		s.Refused(rival.Mutex(name))
 	}
 	warm(s.Story, b)
-	handOver(s.Story, a, b, "job", s.replica)
+	s.HandOver(a, b, "job", s.replica)
 }
 
 func TestASentinelClientThatReadsFromReplicasLocksOnTheMaster(t *testing.T) {
@@ -98,7 +98,7 @@ func TestASentinelClientThatReadsFromReplicasLocksOnTheMaster(t *testing.T) {
 		return newLocker(s.Story, rig.Closing(s, redis.NewFailoverClusterClient(options)))
 	}
 	a := open()
-	useEverything(s.Story, a, open(), "job")
+	s.UseEverything(a, open(), "job")
 
 	held := s.Lock(a.Mutex("job"))
 	s.master.Kill()

@@ -61,14 +61,16 @@ func (g *Gateway) FailOver(shard int, addr string) {
 	g.shards[shard] = addr
 }
 
-// Push sends a RESP3 push, such as "FAILING_OVER", to each client before its next reply.
+// Push sends a RESP3 push, such as "FAILING_OVER", to each client that has asked for notices, before its next reply.
 func (g *Gateway) Push(words ...string) {
 	push := command(words).encode()
 	push[0] = '>'
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for s := range g.sessions {
-		s.pushes = append(s.pushes, push...)
+		if s.wantsPushes.Load() {
+			s.pushes = append(s.pushes, push...)
+		}
 	}
 }
 

@@ -81,7 +81,7 @@ func TestAPushComesBeforeTheNextReply(t *testing.T) {
 		}
 		return received
 	}
-	ping("*2\r\n$5\r\nhello\r\n$1\r\n3\r\n")
+	ping("*2\r\n$5\r\nhello\r\n$1\r\n3\r\n" + "*2\r\n$6\r\nclient\r\n$19\r\nmaint_notifications\r\n")
 	g.Push("NEWS", "1")
 	assert.Regexp(s, `^>2 .*NEWS .*1$`, strings.Join(ping(""), " "))
 }

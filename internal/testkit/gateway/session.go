@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 )
 
-// session is one client's connection. Only serve uses it, apart from hangUp and pushes.
+// session is one client's connection. Only serve uses it, apart from hangUp and the pushes.
 type session struct {
 	gateway  *Gateway
 	id       int
@@ -20,6 +21,8 @@ type session struct {
 	greeting []command            // to repeat on each new upstream
 	upstream map[string]*upstream // by address
 	pushes   []byte               // guarded by Gateway.mu
+
+	wantsPushes atomic.Bool
 }
 
 type upstream struct {
@@ -76,6 +79,7 @@ func (s *session) answer(c command) []byte {
 	case c.is("client", "id"):
 		return fmt.Appendf(nil, ":%d\r\n", s.id)
 	case c.is("client", "maint_notifications") && g.options.Maintenance:
+		s.wantsPushes.Store(true)
 		return []byte("+OK\r\n")
 	}
 	c, known := g.rewrite(c)

@@ -168,6 +168,16 @@ func (s *Server) Do(args ...any) string {
 	return fmt.Sprint(reply)
 }
 
+// Run is Do for a command that is written as one line.
+func (s *Server) Run(line string) string {
+	s.t.Helper()
+	var args []any
+	for word := range strings.FieldsSeq(line) {
+		args = append(args, word)
+	}
+	return s.Do(args...)
+}
+
 // Info returns one field of INFO, or "" if the server does not answer or has no such field.
 func (s *Server) Info(field string) string {
 	_, rest, _ := strings.Cut(s.admin.Info(context.Background(), "all").Val(), "\n"+field+":")

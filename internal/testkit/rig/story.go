@@ -64,6 +64,17 @@ func (s Story) Fails(m quorlock.Mutex, want error) error {
 	return err
 }
 
+// FailsAtOnce checks that Lock gives up of its own accord, and returns its error.
+func (s Story) FailsAtOnce(m quorlock.Mutex) error {
+	s.Helper()
+	ctx, cancel := context.WithTimeout(s.Ctx, Patience)
+	defer cancel()
+	_, err := m.Lock(ctx)
+	require.ErrorIs(s, err, quorlock.ErrUnavailable)
+	require.NotErrorIs(s, err, context.DeadlineExceeded)
+	return err
+}
+
 // Refused checks that somebody has m.
 func (s Story) Refused(m quorlock.Mutex) {
 	s.Helper()

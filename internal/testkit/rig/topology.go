@@ -23,6 +23,12 @@ func (s *Server) Replica() *Server {
 	return replica
 }
 
+// Follow makes s a replica of master, and does not wait for it.
+func (s *Server) Follow(master *Server) { s.t.Helper(); s.Do("replicaof", "127.0.0.1", master.Port()) }
+
+// Promote makes a replica a master.
+func (s *Server) Promote() { s.t.Helper(); s.Do("replicaof", "no", "one") }
+
 func (s *Server) awaitReplica(replica *Server) {
 	s.t.Helper()
 	Eventually(s.t, "the replica's link", func() bool { return replica.Info("master_link_status") == "up" })
