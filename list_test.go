@@ -25,9 +25,9 @@ func (e *env) list(p *rig.Process, prefix string) (names []string) {
 	return names
 }
 
-func (e *env) inspect(p *rig.Process, name string) quorlock.Status {
+func (e *env) jobStatus(p *rig.Process) quorlock.Status {
 	e.Helper()
-	status, err := p.Inspect(e.ctx, name)
+	status, err := p.Inspect(e.ctx, "job")
 	require.NoError(e, err)
 	return status
 }
@@ -109,9 +109,9 @@ func TestListSaysSoWhereItMayNotScan(t *testing.T) {
 func (e contract) AStatusTellsAcquisitionsApartAndShowsWhatMinHoldKeeps() {
 	a := e.process()
 	blocker := e.lockEverywhere(a.Mutex("job"))
-	first := e.inspect(a, "job")
+	first := e.jobStatus(a)
 	require.NoError(e, blocker.Extend(e.ctx, 0))
-	assert.Equal(e, first.ID, e.inspect(a, "job").ID)
+	assert.Equal(e, first.ID, e.jobStatus(a).ID)
 	assert.NotContains(e, e.Admins[0].Get(e.ctx, e.prefix+"job").Val(), first.ID)
 
 	waiter := lockLater(e.ctx, e.process().Mutex("job", quorlock.WithMinHold(5*time.Second)))
@@ -121,13 +121,13 @@ func (e contract) AStatusTellsAcquisitionsApartAndShowsWhatMinHoldKeeps() {
 	e.unlock(blocker)
 	lease := e.acquired(waiter)
 	var second quorlock.Status
-	e.eventually("a majority", func() bool { second = e.inspect(a, "job"); return second.ID != "" })
+	e.eventually("a majority", func() bool { second = e.jobStatus(a); return second.ID != "" })
 	assert.NotEqual(e, first.ID, second.ID)
 	assert.WithinRange(e, second.Since, released.Add(-ttl*3/4), time.Now(), "not since it began to wait")
 	assert.False(e, second.Kept)
 
 	e.unlock(lease)
-	e.eventually("the kept key", func() bool { status := e.inspect(a, "job"); return status.Held && status.Kept })
+	e.eventually("the kept key", func() bool { status := e.jobStatus(a); return status.Held && status.Kept })
 }
 
 func (e contract) QueueShowsWhoWaitsInOrderAndHowManyCallers() {

@@ -92,7 +92,7 @@ func BenchmarkBurst(b *testing.B) {
 				close(start)
 				c.Wait()
 				bench.Report(b, bench.Metrics{
-					"seconds": time.Since(began).Seconds(), "peak-MiB": memory(), "errors": c.errors(), "lost": count(bystander.Err() != nil),
+					"seconds": time.Since(began).Seconds(), "peak-MiB": memory(), "failed": c.errors(), "lost": count(bystander.Err() != nil),
 				})
 			})
 		}
@@ -112,7 +112,7 @@ func BenchmarkStampede(b *testing.B) {
 				began := time.Now()
 				require.NoError(b, writer.Unlock(background))
 				c.Wait()
-				bench.Report(b, bench.Metrics{"seconds": time.Since(began).Seconds(), "peak-MiB": memory(), "errors": c.errors()})
+				bench.Report(b, bench.Metrics{"seconds": time.Since(began).Seconds(), "peak-MiB": memory(), "failed": c.errors()})
 			})
 		}
 	})
@@ -153,6 +153,6 @@ func BenchmarkTooManyCalls(b *testing.B) {
 	}
 	lost := holder.Unlock(background) != nil
 	c.Wait()
-	figures := bench.Metrics{"peak-MiB": memory(), "refused": float64(c.refused.Load()), "errors": float64(c.failed.Load()), "lost": count(lost)}
+	figures := bench.Metrics{"peak-MiB": memory(), "refused": float64(c.refused.Load()), "failed": float64(c.failed.Load()), "lost": count(lost)}
 	b.Run("nodes=1/callers=3000000", func(b *testing.B) { bench.Report(b, figures) })
 }

@@ -89,9 +89,9 @@ func saturate(b *testing.B, fleet *rig.Fleet, open func(testing.TB, []string) be
 	callers.Wait()
 	slices.Sort(waits)
 	return bench.Metrics{
-		"busy-%":         100 * busy.Seconds() / length.Seconds() / slots,
-		"median-wait-ms": waits[len(waits)/2].Seconds() * 1000,
-		"max-wait-ms":    waits[len(waits)-1].Seconds() * 1000,
+		"busy-%":          100 * busy.Seconds() / length.Seconds() / slots,
+		"median-wait-ms":  waits[len(waits)/2].Seconds() * 1000,
+		"longest-wait-ms": waits[len(waits)-1].Seconds() * 1000,
 	}
 }
 

@@ -19,7 +19,10 @@ const (
 var sameClient = []string{"Fleet", "Lone"}
 
 // extras are the figures that a table shows if its benchmark has them.
-var extras = []string{"jain", "lost", "B/lease", "goroutines", "heap-growth-KiB", "keys-left"}
+var extras = []string{
+	"jain", "seconds", "granted", "refused", "failed", "lost", "peak-MiB", "B/lease", "goroutines", "heap-growth-KiB", "keys-left",
+	"busy-%", "median-wait-ms", "longest-wait-ms",
+}
 
 // distinct returns the values of a field in order of first appearance.
 func distinct(rows []row, field func(row) string) (values []string) {

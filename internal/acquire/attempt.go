@@ -96,7 +96,7 @@ func (c *call) vote(r *request) error {
 	err := c.keeper.CheckRoom()
 	if err == nil {
 		if r.meanwhile != nil && r.attempts == 0 {
-			c.send(r, nil) //nolint:staticcheck // it has more to do
+			c.send(r, nil)
 			r.meanwhile()
 		} else {
 			c.send(r, c.ctx)
@@ -111,7 +111,7 @@ func (c *call) vote(r *request) error {
 }
 
 // send makes an attempt. waiter is the context of a caller that has nothing to do but wait for the answer, or nil.
-func (c *call) send(r *request, waiter context.Context) { //nolint:revive // the context is optional
+func (c *call) send(r *request, waiter context.Context) {
 	if r.claim != nil && r.claim.Spent() {
 		c.withdraw(r)
 	}

@@ -79,7 +79,7 @@ func (c *call) tryTogether(requests []request) (won int, err error) {
 	}
 	for i := range requests {
 		requests[i].inSet = true
-		c.send(&requests[i], nil) //nolint:staticcheck // it has more to send
+		c.send(&requests[i], nil)
 	}
 	for ; won < len(requests); won++ {
 		if _, err = c.compete(&requests[won]); err != nil {
