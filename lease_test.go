@@ -69,7 +69,7 @@ func (e contract) AHolderLearnsOfRemovalAtItsNextRenewal() {
 
 func (e contract) ExtendLengthensAndNeverShortens() {
 	a, b := e.process(longTTL), e.process()
-	lease := e.lock(a.Mutex("job", shortTTL, fixed))
+	lease := e.lock(a.Mutex("job", shortTTL, fixed, quorlock.WithNodeTimeout(5*time.Second)))
 	require.NoError(e, lease.Extend(e.ctx, 30*time.Second))
 	until := lease.Until()
 	assert.Greater(e, time.Until(until), 20*time.Second)
