@@ -103,6 +103,10 @@ func (b *batch) judgeShard(i int, replies []driver.Reply) error {
 		return err
 	case peek.Info.Role == "slave":
 		return errReplica
+	case peek.Info.Run != s.info.Run:
+		// An older connection would take the survey, and the release of what was just written, to the server that was replaced.
+		b.link.redial(b.conn.born)
+		return errChanged
 	case peek.Marker != s.text || !b.link.matches(s, peek):
 		return errChanged
 	}
@@ -133,7 +137,7 @@ func (l *link) matches(s *shard, peek protocol.Peek) bool {
 	sameSetup := info.Policy == s.info.Policy && info.Silent == s.info.Silent && info.Replicas == s.info.Replicas &&
 		info.HadReplicas == s.info.HadReplicas
 	sighting := quorum.Sighting{Now: peek.Now, Info: info, Found: &s.marker, Known: &s.marker}
-	return sameSetup && info.Run == s.info.Run && l.wantedMarker(sighting) == s.marker
+	return sameSetup && l.wantedMarker(sighting) == s.marker
 }
 
 // stateInMessage returns the state of the server that sent a grant with the given proof, or nil if the grant cannot count

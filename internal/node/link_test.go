@@ -14,6 +14,7 @@ import (
 	"github.com/quorlock/quorlock/internal/node"
 	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/testkit/proxy"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
 // pile submits n plain acquires on distinct keys, which all answer on one channel.
@@ -81,4 +82,28 @@ func TestAFrozenNodeKeepsNeitherGoroutinesNorObsoleteOperations(t *testing.T) {
 	b.pile(cap(sink), sink, true)
 	assert.Greater(t, len(sink), cap(sink)-6000, "all but a few batches are answered already")
 	assert.Less(t, runtime.NumGoroutine(), 2000)
+}
+
+func TestALinkThatHasSeenANewServerDoesNotGoBackToTheOldOne(t *testing.T) {
+	b := newBench(t)
+	successor := rig.Start(t)
+	a, other := b.owner(1), b.owner(2)
+	require.Equal(t, quorum.Yes, other.run(other.op(node.Acquire, 1, "other")))
+	deliver := b.link.HoldOpen()
+	slow := other.op(node.Inspect, 1, "other")
+	b.Submit(slow, nil)
+	b.link.Move(successor.Addr())
+
+	acquire := a.op(node.Acquire, 1, "job")
+	acquire.First = true
+	acquire.Term.Acquire = true
+	time.Sleep(50 * time.Millisecond) // so that the two do not share a batch
+	b.Submit(acquire, nil)
+	rig.Eventually(t, "the write on the new server", func() bool { return successor.Do("exists", "job") == "1" })
+	time.Sleep(50 * time.Millisecond) // for the reply, whose check voids that vote
+	deliver()
+
+	assert.Equal(t, quorum.Unknown, <-acquire.Sink.(answers), "the new server is in quarantine")
+	a.run(a.op(node.Release, 1, "job"))
+	assert.Equal(t, "0", successor.Do("exists", "job"))
 }
