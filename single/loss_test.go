@@ -93,7 +93,7 @@ func TestAMasterThatWasFirstUsedWithoutSlotsIsGuardedOnceItHasSome(t *testing.T)
 
 	s.Lock(a.Mutex(name))
 	added.Flush()
-	s.Fails(b.Mutex(name), quorlock.ErrUnavailable)
+	assert.ErrorContains(s, s.Fails(b.Mutex(name), quorlock.ErrUnavailable), "in quarantine")
 }
 
 // The server evicts every key with a TTL at once, which must not look like keys going to different servers.
@@ -102,7 +102,7 @@ func TestAFullServerDoesNotPassForAProxyThatShards(t *testing.T) {
 	server := rig.Start(s, "--maxmemory-policy", "volatile-ttl")
 	server.Run("config set maxmemory 1")
 	locker := newLocker(s, rig.Clients(s, server.Addr())[0])
-	s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable)
+	assert.ErrorContains(s, s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable), "memory")
 	server.Run("config set maxmemory 0")
 
 	s.Lock(locker.Mutex("job"))
