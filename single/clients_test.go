@@ -161,3 +161,13 @@ func TestAFullServerStillRenewsAndReleases(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowHandshakeDoesNotUseUpTheLease(t *testing.T) {
+	const ttl, handshake = 2 * time.Second, 1200 * time.Millisecond
+	s := rig.NewStory(t)
+	link := rig.Link(s, rig.Start(s).Addr())[0]
+	link.DelayHandshake(handshake)
+	locker := newLocker(s, rig.Clients(s, link.Addr())[0], quorlock.WithTTL(ttl), quorlock.WithWatchdog(false))
+	began := time.Now()
+	assert.Greater(s, s.Lock(locker.Mutex("job")).Until().Sub(began), ttl)
+}

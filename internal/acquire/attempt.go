@@ -2,6 +2,7 @@ package acquire
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/errs"
@@ -159,7 +160,9 @@ func (c *call) accept(r *request, s vote.Standing) (*held.Lock, error) {
 	ttl, sent := c.firstTTL(), r.round.Sent
 	left := time.Until(c.cfg.Until(sent, ttl))
 	// On a slow link no attempt would leave more, so one that took a single round trip needs only some validity.
-	if left <= 0 || !s.Direct && left < c.cfg.FullEnough(ttl) {
+	// It may have spent its time on connecting, though, which one more attempt shows.
+	connecting := left < ttl/2 && !errors.Is(r.reason, errs.ErrTooSlow)
+	if left <= 0 || connecting || !s.Direct && left < c.cfg.FullEnough(ttl) {
 		r.reason = errs.ErrTooSlow
 		return nil, nil
 	}
