@@ -58,3 +58,13 @@ func TestASnapshotDoesNotBringASpentTokenBack(t *testing.T) {
 	assert.ErrorContains(s, err, "in quarantine")
 	assert.NoError(s, first.Err())
 }
+
+func TestAJumpOfTheClockDoesNotEndAQuarantine(t *testing.T) {
+	s := rig.NewStory(t)
+	server := rig.StartWithClock(s)
+	a, b := connect(s, server.Addr()), connect(s, server.Addr())
+	server.Flush()
+	s.Fails(a.Mutex("job"), quorlock.ErrUnavailable)
+	server.SetClock(time.Hour)
+	assert.ErrorContains(s, s.Fails(b.Mutex("job"), quorlock.ErrUnavailable), "a jump of its clock")
+}

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -125,8 +124,8 @@ func (g *guard) install(old, next *view) bool {
 	if g.view.Load() != old {
 		return false
 	}
-	sameMarkers := old != nil && slices.EqualFunc(old.shards, next.shards, func(a, b shard) bool { return a.marker.ID == b.marker.ID })
-	if !sameMarkers {
+	// The readings outlive a marker: a jump ages the new one, and would end its quarantine early.
+	if len(g.clocks) != len(next.shards) {
 		g.clocks = make([]clockReading, len(next.shards))
 	}
 	g.confirmed = time.Now()

@@ -56,7 +56,7 @@ func (g Guard) Wait(s *NodeState, term Term) time.Duration {
 		return 0
 	}
 	wait := g.waitAfterLoss(s, term)
-	if s.Jumped && term.Acquire {
+	if s.Jumped && term.NewHolder() {
 		// Keys have ended early, and their holders need the time to find out.
 		wait = max(wait, g.Quarantine-s.SinceJump)
 	}
