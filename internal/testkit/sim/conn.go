@@ -82,9 +82,7 @@ func (c *conn) Do(commands []driver.Command, replies []driver.Reply) error {
 	}
 	l.world.do(func() {
 		c.ended, c.broken = nil, o.err != nil
-		if o.clockKnown > 0 {
-			l.clockKnown = max(l.clockKnown, o.clockKnown)
-		}
+		l.clockKnown = max(l.clockKnown, o.clockKnown)
 	})
 	copy(replies, o.replies)
 	return o.err
@@ -134,9 +132,11 @@ func (l *link) serve(c *session, pipeline []driver.Command, o outcome, answer fu
 	done := func(r reply) {
 		w.note(exchange{l, c, words, r})
 		o.replies = append(o.replies, r)
-		if c.readClock {
-			c.readClock, o.clockKnown = false, l.node.jumps+1
+		// A Locker remembers the time only once it has got as far as voting.
+		if c.readClock && (pipeline[0][0] == "set" || pipeline[0][0] == "evalsha") {
+			o.clockKnown = l.node.jumps + 1
 		}
+		c.readClock = false
 		switch {
 		case !c.open(), l.unlucky(w.resets, "connections reset"):
 			answer(outcome{err: io.EOF})

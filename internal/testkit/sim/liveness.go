@@ -111,6 +111,7 @@ func (s *schedule) rollingRestart() {
 // silentSubscriptionDrill checks that a waiter replaces a subscription that has died unnoticed.
 func (s *schedule) silentSubscriptionDrill() {
 	const allowed = 5 * time.Second
+	s.settle()
 	survivors := s.survivors()
 	if len(survivors) < 2 {
 		return

@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/quorum"
@@ -72,6 +73,9 @@ func (w *world) wipe(n *node, way string, downtime time.Duration) {
 	n.forget(s, time.Time{})
 	n.lost, n.settled = time.Now(), time.Time{}
 	defer w.announceUpheaval()
+	if w.jumps && w.storm != nil && w.dice.chance(0.5) {
+		w.later(downtime+w.dice.skewed(w.ttl), func() { w.jumpClock(n) }) // as NTP does after a reboot
+	}
 	switch way {
 	case flush:
 		s.items = map[string]item{}
@@ -100,11 +104,12 @@ func (w *world) announceUpheaval() {
 	w.upheaval = make(chan struct{})
 }
 
-// evict removes some of the keys that have a TTL.
+// evict removes some of the keys that have a TTL. It spares spent tokens, which have no record: without its entry, a token
+// can be resumed again if a late copy of its acquire takes the free lock.
 func (w *world) evict(n *node) {
 	s := n.master
 	for _, key := range slices.Sorted(maps.Keys(s.items)) {
-		if s.items[key].expires != 0 && w.dice.chance(0.7) {
+		if s.items[key].expires != 0 && !strings.HasPrefix(key, reserved+"spent") && w.dice.chance(0.7) {
 			w.fault("evictions", key+" on "+s.name)
 			s.remove(key)
 		}

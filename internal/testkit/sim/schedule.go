@@ -48,6 +48,9 @@ func (s *schedule) run() {
 	for range storms {
 		s.harshRound()
 	}
+	if s.jumps {
+		s.settle() // a Locker that has been idle sees a jump only now
+	}
 	switch s.plan.IntN(11) {
 	case 0, 1:
 		s.calmRound()

@@ -121,11 +121,6 @@ func (x *torture) jumpClock(i int) (heal func()) {
 	x.faults["clock jumps"]++
 	x.losses++
 	x.ahead[s] += time.Minute
-	// A Locker cannot see a jump within 100 ms of its last look at the clock.
-	for _, links := range x.links {
-		defer links[i].HoldOpen()()
-	}
 	s.SetClock(x.ahead[s])
-	time.Sleep(100 * time.Millisecond)
 	return nothing
 }
