@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/single"
 )
@@ -204,6 +205,22 @@ func TestARenewalAfterTheQuarantineDoesNotHideThatAnotherHasHeldTheLock(t *testi
 	s.Servers[0].Flush()
 	s.Unlock(s.Lock(b.Mutex("job")))
 	assert.ErrorIs(s, lease.Extend(s.Ctx, 0), quorlock.ErrLost)
+}
+
+func TestARenewalThatArrivesAfterTheQuarantineSetsNoKeyAgain(t *testing.T) {
+	s := newScene(t, 1)
+	a, b := s.process(), s.process()
+	slow := []quorlock.Option{quorlock.WithTTL(time.Hour), quorlock.WithNodeTimeout(10 * time.Minute), noRenewal}
+	lease := s.Lock(a.Mutex("job", slow...))
+	s.Servers[0].Flush()
+	require.False(s, s.grants(a.Locker)) // so it knows of the loss
+
+	a.Links.Set(proxy.Stalled)
+	renewed := make(chan error, 1)
+	go func() { renewed <- lease.Extend(s.Ctx, 0) }()
+	s.Unlock(s.Lock(b.Mutex("job")))
+	a.Links.Set(proxy.Open)
+	assert.ErrorIs(s, <-renewed, quorlock.ErrLost)
 }
 
 func TestAJumpOfAServersClockAdmitsNoSecondHolder(t *testing.T) {

@@ -1,0 +1,133 @@
+//go:build unix
+
+package scenarios_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/driver/goredisdriver"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/testkit/rig"
+	"github.com/quorlock/quorlock/single"
+)
+
+// tapped is a node whose connections a test can watch, and lead to another server without closing them.
+type tapped struct {
+	driver.Node
+	shared bool // its connections are not dedicated
+
+	mu       sync.Mutex
+	server   driver.Node
+	clientID int64
+	delay    time.Duration
+	sent     []string // the commands' names
+}
+
+func (s scene) tap(server *rig.Server) *tapped {
+	node, err := goredisdriver.New(rig.Clients(s, server.Addr())[0])
+	require.NoError(s, err)
+	return &tapped{Node: node, server: node}
+}
+
+func (n *tapped) update(change func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	change()
+}
+
+func (n *tapped) Dial(context.Context) (driver.Conn, error) { return tappedConn{n}, nil }
+
+type tappedConn struct{ *tapped }
+
+func (tappedConn) Close()            {}
+func (c tappedConn) Dedicated() bool { return !c.shared }
+
+func (c tappedConn) Do(commands []driver.Command, replies []driver.Reply) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn, err := c.server.Dial(context.Background())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	time.Sleep(c.delay)
+	err = conn.Do(commands, replies)
+	for i, command := range commands {
+		c.sent = append(c.sent, command[0])
+		if command[0] == "client" {
+			replies[i].Int = c.clientID
+		}
+	}
+	return err
+}
+
+// A server that restarts from a snapshot has the same marker, so only its run id gives it away. Reading that is skipped
+// just after it was read, unless the connection may lead elsewhere by now.
+func TestAServersIdentityIsReadAgainUnlessItsConnectionShowsIt(t *testing.T) {
+	type change struct {
+		shared, replica bool
+		clientID        int64
+		pause, delay    time.Duration
+	}
+	forEach(t, map[string]change{
+		"another client id":          {clientID: 1},
+		"a borrowed connection":      {shared: true},
+		"a server that had replicas": {replica: true},
+		"a late request":             {pause: 110 * time.Millisecond},
+		"a late reply":               {delay: 110 * time.Millisecond},
+	}, func(t *testing.T, c change) {
+		s := newScene(t, 1)
+		if c.replica {
+			s.lagging()
+		}
+		slow := s.lasting(time.Hour, single.WithReplicaAcks(0))
+		node, restored := s.tap(s.Servers[0]), rig.Start(s)
+		node.shared = c.shared
+		next := s.tap(restored).Node
+		locker := rig.Open(s, []driver.Node{node}, slow...)
+		own := s.Lock(locker.Mutex("own"))
+		restored.Do("set", markerKey, s.Servers[0].Do("get", markerKey))
+		s.Lock(s.newcomer(slow...).Mutex("job"))
+
+		s.Renew(own) // which reads the identity
+		time.Sleep(c.pause)
+		node.update(func() { node.server, node.clientID, node.delay = next, c.clientID, c.delay })
+		_ = s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable)
+	})
+}
+
+func TestAPlainSETGoesOnlyWithAShortKeyToATrustedNodeThatEvictsNothing(t *testing.T) {
+	type setup struct {
+		command  string // for the node
+		ttl      time.Duration
+		plainSET bool
+	}
+	forEach(t, map[string]setup{
+		"all of these":         {"ping", time.Minute, true},
+		"a long key":           {"ping", time.Hour, false},
+		"a node in quarantine": {"flushall", time.Minute, false},
+		"a node that evicts":   {"config set maxmemory 64mb", time.Minute, false},
+	}, func(t *testing.T, c setup) {
+		s := newScene(t, 3, "--maxmemory-policy", "volatile-lru")
+		s.process(s.lasting(time.Minute)...)
+		rig.Eventually(s, "the node to be trusted", func() bool {
+			marker, err := protocol.ParseMarker(s.Admins[0].Get(s.Ctx, markerKey).Val())
+			return err == nil && marker.Founded
+		})
+		s.Servers[0].Run(c.command)
+		node := s.tap(s.Servers[0])
+		locker := rig.Open(s, []driver.Node{node, s.tap(s.Servers[1]).Node, s.tap(s.Servers[2]).Node}, s.lasting(time.Minute)...)
+		s.Lock(locker.Mutex("job", quorlock.WithTTL(c.ttl)))
+		s.awaitCopies("job", 3)
+		node.update(func() { assert.Equal(s, c.plainSET, slices.Contains(node.sent, "set")) })
+	})
+}
