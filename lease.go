@@ -51,8 +51,6 @@ func (l *Lease) Abort(ctx context.Context) error { return publicError(l.held().A
 
 // Extend renews the lease now, and makes ttl its TTL from here on; 0 keeps the TTL. It never shortens the time already
 // granted and never revives a lost lease. After [ErrUnavailable] the lease is as it was, for all of its names.
-//
-// On a quorum, a ttl above the lease's quarantine is [ErrInvalid]: the restart guard could not protect it.
 func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
 	return publicError(l.held().Extend(ctx, ttl))
 }

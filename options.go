@@ -26,8 +26,8 @@ func WithTTL(d time.Duration) Option {
 	})
 }
 
-// WithWatchdog turns renewal, every third of the TTL, on or off. Off gives a fixed lease, which [Lease.Extend] can still
-// extend. The default is on.
+// WithWatchdog turns renewal on or off. It comes every third of the TTL, or of the quarantine if that is shorter. Off gives
+// a fixed lease, which [Lease.Extend] can still extend. The default is on.
 func WithWatchdog(on bool) Option {
 	return config.Option("WithWatchdog", config.Anywhere, func(c *config.Config) error {
 		c.Watchdog = on
