@@ -373,3 +373,15 @@ func TestAPromotedClusterMasterIsInQuarantineForALockerWithAnOldSlotMap(t *testi
 	rig.Eventually(s, "the demotion", func() bool { return s.Masters[0].Info("role") == "slave" })
 	assert.ErrorContains(s, s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable), "recovering from a failover")
 }
+
+func TestALossIsKnownToNewProcessesAfterAMasterHasGotALowerSlot(t *testing.T) {
+	s := startCluster(t, 2, false)
+	name, locker := s.NameOn(1, "job"), s.locker()
+	s.Unlock(s.Lock(locker.Mutex(name)))
+	s.Migrate(5, s.Masters[0], s.Masters[1]).Finish()
+	s.Masters[1].Flush()
+
+	assert.ErrorContains(s, s.Fails(locker.Mutex(name), quorlock.ErrUnavailable), "quarantine")
+	newcomer := newLocker(s.Story, s.client(redis.ClusterOptions{}))
+	assert.ErrorContains(s, s.Fails(newcomer.Mutex(name), quorlock.ErrUnavailable), "quarantine")
+}

@@ -106,15 +106,35 @@ func (c *cluster) masters(ctx context.Context, timeout time.Duration) ([]*Server
 	return servers, err
 }
 
-// markerKeys returns where the master at addr can keep its marker: in its lowest slot, or in the next while that one
-// moves. ranges are in order.
-func (c *cluster) markerKeys(ranges []driver.SlotRange, addr string) (keys []string) {
+// markerKeys returns where a master with the given ranges can keep its marker: in its lowest slot, or in the next while
+// that one moves.
+func (c *cluster) markerKeys(ranges []driver.SlotRange) (keys []string) {
 	for _, r := range ranges {
-		for slot := r.First; r.Addr == addr && slot <= r.Last && len(keys) < 3; slot++ {
+		for slot := r.First; slot <= r.Last && len(keys) < 3; slot++ {
 			keys = append(keys, c.node.keys.MarkerIn(slot))
 		}
 	}
 	return keys
+}
+
+// markersIn returns the known markers whose slots are in ranges, by key.
+func (c *cluster) markersIn(ranges []driver.SlotRange) map[string]protocol.Marker {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := map[string]protocol.Marker{}
+	for key, m := range c.markers {
+		slot := protocol.Slot(key)
+		if key != "" && slices.ContainsFunc(ranges, func(r driver.SlotRange) bool { return r.First <= slot && slot <= r.Last }) {
+			found[key] = m
+		}
+	}
+	return found
+}
+
+func (c *cluster) forgetMarker(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.markers, key)
 }
 
 func (c *cluster) knownMarker(key string) *protocol.Marker {

@@ -127,49 +127,6 @@ func (s *survey) probe(keys int) ([]protocol.MarkerKey, error) {
 	return space.DecodeShardProbe(replies)
 }
 
-// findClusterMarker keeps the marker that the link has for as long as the master has its slot. It returns none for a
-// master that has no slot yet, and only imports one.
-func (s *survey) findClusterMarker() ([]protocol.MarkerKey, error) {
-	ranges, err := s.slotRanges()
-	if err != nil {
-		return nil, err
-	}
-	candidates := s.link.node.cluster.markerKeys(ranges, s.link.addr)
-	if s.old != nil && len(s.old.shards) > 0 && s.old.shards[0].key.Key != "" {
-		candidates = append([]string{s.old.shards[0].key.Key}, candidates...)
-	}
-	for _, key := range candidates {
-		replies, err := s.ask(driver.Command{"eval", "return 1", "1", key})
-		if err != nil {
-			return nil, err
-		}
-		switch code, _ := refusalCode(replies[0].Err()); code {
-		case "":
-			return []protocol.MarkerKey{{Key: key}}, nil
-		case "ASK", "MOVED":
-		default:
-			return nil, replies[0].Err()
-		}
-	}
-	return []protocol.MarkerKey{{}}, nil
-}
-
-// slotRanges returns the slot map as this server has it. The Locker's own may not know of a promotion yet.
-func (s *survey) slotRanges() ([]driver.SlotRange, error) {
-	if c := s.link.node.cluster; c.fixed.Load() {
-		var ranges []driver.SlotRange
-		for _, r := range *c.slots.Load() {
-			ranges = append(ranges, r.SlotRange)
-		}
-		return ranges, nil
-	}
-	replies, err := s.ask(slotsCommand)
-	if err != nil {
-		return nil, err
-	}
-	return parseSlots(replies[0], s.link.addr), replies[0].Err()
-}
-
 // peek reads one server, by whatever means it allows.
 func (s *survey) peek(key protocol.MarkerKey) (protocol.Peek, error) {
 	replies, err := s.ask(key.Peek(true))

@@ -8,13 +8,16 @@ import (
 	"github.com/quorlock/quorlock/internal/quorum"
 )
 
+// latestReply bounds the wait for a late reply to a long lease's renewal, which keeps a connection that may be dead.
+const latestReply = time.Minute
+
 // Renew makes the key last for term, and calls then with the decided round. A round that was Unavailable can still be
 // decided otherwise by late replies, until validUntil: then is called once more.
 func (c *Claim) Renew(term Term, validUntil time.Time, timeouts Timeouts, then func(*Round)) {
 	c.noteKeyLife(term.KeyLife)
 	r := c.round(node.Renew, quorum.DecideSupport, term, timeouts)
 	r.Sent = time.Now()
-	r.UsefulFor = validUntil.Sub(r.Sent)
+	r.UsefulFor = min(validUntil.Sub(r.Sent), latestReply)
 	r.then = then
 	r.send(nil)
 }
