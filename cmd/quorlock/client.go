@@ -80,6 +80,7 @@ func (q *query) parse(u url.URL) (*redis.Options, error) {
 	if err = cmp.Or(q.err, err); err != nil {
 		return nil, optionError(u, err)
 	}
+	o.Protocol = cmp.Or(o.Protocol, 2) // needs no HELLO, on which a proxy may hang up
 	if o.TLSConfig != nil {
 		o.TLSConfig.InsecureSkipVerify = skipVerify
 	}

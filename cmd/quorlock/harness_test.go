@@ -185,11 +185,11 @@ func running(pid int) bool {
 	return syscall.Kill(pid, 0) == nil && !bytes.Contains(stat, []byte(") Z "))
 }
 
-func awaitWaiters(t *testing.T, locker *quorlock.Locker, n int) {
+func awaitWaiter(t *testing.T, locker *quorlock.Locker) {
 	t.Helper()
 	rig.Eventually(t, "the queue", func() bool {
 		status, err := locker.Inspect(t.Context(), "job")
-		return err == nil && status.Waiters == n
+		return err == nil && status.Waiters == 1
 	})
 }
 

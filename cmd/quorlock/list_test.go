@@ -38,7 +38,7 @@ func TestListShowsEachKindOfLockAndNoOtherKey(t *testing.T) {
 		lock(t, locker.RWMutex("job:read").RLocker())
 		c.expect(0, "run", "--holder", "cron", "--min-hold", "1d", "job:done", "--", "true")
 		c.script("true")
-		awaitWaiters(t, locker, 1)
+		awaitWaiter(t, locker)
 
 		const jobs = `job +web-1 +\S+s +59m\S+ +1
 job:done +cron \(kept\) +\S+s +23h59m\S+ +0

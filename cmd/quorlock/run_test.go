@@ -149,7 +149,7 @@ func TestSignalEndsAWaitAndWithdraws(t *testing.T) {
 	fleet, c := onOne(t)
 	c.hold()
 	p := c.script("echo ran")
-	awaitWaiters(t, fleet.Process().Locker, 1)
+	awaitWaiter(t, fleet.Process().Locker)
 	p.signal(syscall.SIGTERM)
 	p.exits(128 + 15)
 	assert.Empty(t, p.stdout.String()+p.stderr.String())

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/quorlock/quorlock/internal/testkit/gateway"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
@@ -51,6 +52,15 @@ func TestRunWorksOnAnEndpointThatAnswersCrossSlot(t *testing.T) {
 	c.script("true", "-n").exits(exitBusy)
 }
 
+func TestCommandsWorkThroughAProxyThatShards(t *testing.T) {
+	t.Parallel()
+	c := cliFor(t, rig.Gateway(t, gateway.Options{}, rig.Real(t, 2).Servers...).Addr())
+	c.hold("--holder", "me")
+	c.script("true", "-n").exits(exitBusy)
+	assert.Contains(t, c.expect(0, "status", "job").stdout.String(), `held by "me"`)
+	assert.Contains(t, c.expect(exitUnavailable, "list").stderr.String(), "SCAN")
+}
+
 func TestOptionsInAnErrorBecomeFlags(t *testing.T) {
 	for text, want := range map[string]string{
 		"allow WAIT, or set single.WithReplicaAcks(0)":  "allow WAIT, or set --replica-acks 0",
@@ -59,4 +69,15 @@ func TestOptionsInAnErrorBecomeFlags(t *testing.T) {
 	} {
 		assert.Equal(t, want, nameFlags(text))
 	}
+}
+
+// twemproxy hangs up on HELLO.
+func TestNoHelloIsSentUnlessTheURLAsksForRESP3(t *testing.T) {
+	fleet, c := onOne(t)
+	hellos := func() string { return fleet.Servers[0].Info("cmdstat_hello") }
+	before := hellos()
+	c.script("true").exits(0)
+	assert.Equal(t, before, hellos())
+	cliFor(t, "redis://"+c.list+"?protocol=3").script("true").exits(0)
+	assert.NotEqual(t, before, hellos())
 }

@@ -23,7 +23,7 @@ func TestStatusShowsEachNodeAndTheMajority(t *testing.T) {
 	assert.Contains(t, c.expect(0, "status", "job").stdout.String(), `"job": free, 0 waiters`)
 	c.hold("--holder", "web-1", "--ttl", "1h")
 	c.script("true", "--holder", "web-2")
-	awaitWaiters(t, fleet.Process().Locker, 1)
+	awaitWaiter(t, fleet.Process().Locker)
 
 	assert.Regexp(t, fmt.Sprintf(`^"job": held by "web-1", time left \S+, 1 waiter
 since \d{4}-.*, \S+s ago
@@ -109,7 +109,7 @@ func TestForcedUnlockWakesTheNextWaiter(t *testing.T) {
 	onBoth(t, func(t *testing.T, fleet *rig.Fleet, c cli) {
 		c.hold("--holder", "stuck", "--ttl", "1h")
 		waiter := c.script("true")
-		awaitWaiters(t, fleet.Process().Locker, 1)
+		awaitWaiter(t, fleet.Process().Locker)
 		assert.Equal(t, "unlocked \"job\", which was held by \"stuck\"\n", c.expect(0, "unlock", "--force", "job").stdout.String())
 		waiter.exits(0)
 		assert.Contains(t, c.expect(0, "unlock", "--force", "job").stdout.String(), "was free")
