@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quorlock/quorlock"
@@ -23,7 +24,13 @@ import (
 	"github.com/quorlock/quorlock/locktest"
 )
 
+// quiet replaces go-redis's logger, which reports each connection to a node that goes down.
+type quiet struct{}
+
+func (quiet) Printf(context.Context, string, ...any) {}
+
 func main() {
+	redis.SetLogger(quiet{})
 	log.SetFlags(0)
 	log.SetOutput(os.Stdout)
 	stay := flag.Bool("stay", false, "run until SIGTERM or Ctrl-C")

@@ -31,7 +31,13 @@ const (
 	stock   = 100
 )
 
+// quiet replaces go-redis's logger, which reports each connection to a node that goes down.
+type quiet struct{}
+
+func (quiet) Printf(context.Context, string, ...any) {}
+
 func main() {
+	redis.SetLogger(quiet{})
 	log.SetFlags(0)
 	run := onEmbedded
 	flag.Func("redis", "use the real servers at `URL[,URL...]`, not five embedded nodes", func(urls string) error {
