@@ -4,6 +4,9 @@
 //
 // Its few connections come from the client's pool for blocking commands, so BlockingPoolSize must leave room for them.
 // Close the Locker before the client, as closing the client does not end connections that are in use.
+//
+// On a cluster, keep a new master out of InitAddress until it has a slot. The client hides such a server, so the locks in
+// the first slot that moves to it would be unavailable until that move ends.
 package rueidisdriver
 
 import (

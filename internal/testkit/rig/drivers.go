@@ -123,7 +123,8 @@ func endpointOf(client redis.UniversalClient) (to endpoint, plain bool) {
 		return to, usesDefaultDialer(o) && o.Network == "tcp" && o.TLSConfig == nil
 	case *redis.ClusterClient:
 		o := c.Options()
-		return endpoint{addrs: o.Addrs, cluster: true, username: o.Username, password: o.Password}, o.ClusterSlots == nil && o.Dialer == nil
+		// One seed only: newer clients never show a seed that has no slots, such as a master that is just joining.
+		return endpoint{addrs: o.Addrs[:min(1, len(o.Addrs))], cluster: true, username: o.Username, password: o.Password}, o.ClusterSlots == nil && o.Dialer == nil
 	}
 	return endpoint{}, false
 }
