@@ -89,7 +89,7 @@ func (w *world) audit() {
 func (w *world) backs(n *node, key string, h *hold, until time.Time) bool {
 	end := n.clock(until)
 	// On a quorum, a key that a node got soon after a loss is no help yet: it may have forgotten a vote for a rival.
-	recovered := len(w.nodes) == 1 || time.Since(n.lost).Seconds() > w.quarantine.Seconds()*(1-maxDrift)
+	recovered := len(w.nodes) == 1 || w.blackedOut || time.Since(n.lost).Seconds() > w.quarantine.Seconds()*(1-maxDrift)
 	if recovered && w.keeps(n.master.items, key, h, end) {
 		return true
 	}

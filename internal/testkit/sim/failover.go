@@ -52,7 +52,7 @@ func (w *world) failOver(n *node, kind string) {
 	next.unfollow(d.skewed(sentinelLag / 10))
 	next.master, next.items = nil, maps.Clone(next.items)
 	next.promotions++
-	next.previousID = next.newID()
+	next.previousID, next.followed = next.newID(), true
 	w.announceUpheaval()
 
 	var lag, demotion time.Duration

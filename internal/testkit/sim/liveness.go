@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorlock/quorlock/internal/quorum"
 	"github.com/quorlock/quorlock/internal/testkit/workload"
 )
 
@@ -135,10 +136,15 @@ func (s *schedule) silentSubscriptionDrill() {
 	time.Sleep(allowed)
 	s.do(func() {
 		s.seen["subscriptions replaced"]++
+		// It needs none where it has a partial grant.
+		live := 0
 		for _, l := range waiter.links {
-			if !slices.ContainsFunc(l.subscriptions, func(sub *subscription) bool { return !sub.silent }) {
-				s.failf("after %v, %s has not replaced its subscription to %s", allowed, waiter.Name, l.node.name)
+			if slices.ContainsFunc(l.subscriptions, func(sub *subscription) bool { return !sub.silent }) {
+				live++
 			}
+		}
+		if live < quorum.Majority(len(s.nodes)) {
+			s.failf("after %v, %s has replaced only %d subscriptions", allowed, waiter.Name, live)
 		}
 	})
 	_ = lease.Unlock(ctx)

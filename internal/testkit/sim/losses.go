@@ -67,6 +67,22 @@ func (w *world) loseData(n *node) {
 	w.wipe(n, pick(w.dice, ways...), downtime)
 }
 
+// mayBlackOut reports whether all nodes of a quorum may forget at once. Lockers that know them then refuse to lock.
+func (w *world) mayBlackOut() bool {
+	stranger := func(p *process) bool {
+		return slices.ContainsFunc(p.links, func(l *link) bool { return l.clockKnown == 0 })
+	}
+	return !w.single && w.losesData && w.keys == shortKeys && w.quarantine > 0 && !slices.ContainsFunc(w.running(), stranger)
+}
+
+func (w *world) blackOut() {
+	w.fault("blackouts", "all nodes")
+	w.blackedOut = true
+	for _, n := range w.nodes {
+		w.wipe(n, pick(w.dice, flush, restart), w.dice.skewed(w.ttl/2))
+	}
+}
+
 func (w *world) wipe(n *node, way string, downtime time.Duration) {
 	s := n.master
 	w.fault(way, s.name)
@@ -86,6 +102,9 @@ func (w *world) wipe(n *node, way string, downtime time.Duration) {
 		s.boot(nil)
 	case restore:
 		s.boot(s.snapshot)
+		if s.hadReplica {
+			s.previousID = s.newID() // Redis 7 takes it from the snapshot, so this looks like a promotion
+		}
 	case replacement:
 		s.boot(s.snapshot)
 		s.started, s.previousID = w.start.Add(-time.Hour), s.newID()

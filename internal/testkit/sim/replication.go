@@ -20,6 +20,7 @@ type replication struct {
 	hadReplica bool
 	promotions int
 	previousID string   // master_replid2
+	followed   bool     // it was promoted in this run
 	waiters    []func() // clients in WAIT
 }
 
@@ -132,7 +133,7 @@ func (s *server) replicationInfo() string {
 	if s.master != nil {
 		role = "slave"
 	}
-	if s.hadReplica || s.promotions > 0 {
+	if s.hadReplica || s.previousID != "" {
 		backlog = 1
 	}
 	fmt.Fprintf(&info, "# Replication\r\nrole:%s\r\nconnected_slaves:%d\r\n", role, len(s.streams))
@@ -141,5 +142,8 @@ func (s *server) replicationInfo() string {
 	}
 	fmt.Fprintf(&info, "master_replid:%s\r\nmaster_replid2:%040s\r\nmaster_repl_offset:%d\r\nrepl_backlog_active:%d\r\n",
 		s.newID(), s.previousID, s.offset(), backlog)
+	if s.followed {
+		info.WriteString("second_repl_offset:2\r\nrepl_backlog_first_byte_offset:1\r\n")
+	}
 	return info.String()
 }

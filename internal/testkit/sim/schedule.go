@@ -92,9 +92,7 @@ func (s *schedule) harshRound() {
 	if d := s.plan.fork(); d.chance(0.4) {
 		latecomers.Go(func() {
 			s.awaitUpheaval(d, length)
-			if p := s.startNewProcess(d); p != nil {
-				s.call(p, mix, d, 1)
-			}
+			s.startNewProcess(d, mix)
 		})
 	}
 	if d := s.plan.fork(); s.hasIdler {
@@ -124,20 +122,28 @@ func (s *schedule) awaitUpheaval(d dice, limit time.Duration) {
 	}
 }
 
-// startNewProcess returns a process that has seen nothing, or nil if the guarantee does not cover one now: it can know
-// neither that a blank server is not new, nor that a clock has jumped.
-func (s *schedule) startNewProcess(d dice) (p *process) {
+// startNewProcess lets a process that has seen nothing join a storm. It can know neither that blank servers are not new,
+// nor that a clock has jumped. In those cases it keeps to a name of its own, and the others must not follow its lead.
+func (s *schedule) startNewProcess(d dice, mix workload.Mix) {
+	var p *process
+	var misled bool
 	s.do(func() {
-		for _, n := range s.nodes {
-			if _, marked := n.master.items[markerKey]; s.single && !marked || time.Since(n.jumped) < s.lull() {
-				return
-			}
-		}
+		misled = s.blackedOut || slices.ContainsFunc(s.nodes, func(n *node) bool {
+			_, marked := n.master.items[markerKey]
+			return s.single && !marked || time.Since(n.jumped) < s.lull()
+		})
 		p = s.join(d.fork())
-		p.joinedLate = true
+		p.joinedLate, p.stopped = true, misled // it counts for nothing in the choice of faults
 		s.fault("new processes", p.Name)
 	})
-	return p
+	if !misled {
+		s.call(p, mix, d, 1)
+		return
+	}
+	if lease, err := p.Locker.Mutex(p.Name).TryLock(context.Background()); err == nil {
+		_ = lease.Unlock(context.Background())
+	}
+	_ = p.Locker.Close()
 }
 
 // calmRound checks that releases and withdrawals clean up: nothing has the time to expire.
@@ -213,7 +219,7 @@ func (s *schedule) rest() {
 	s.do(func() {
 		s.checkEmpty("after a lull")
 		s.checkIdle("after a lull")
-		s.late = nil
+		s.late, s.blackedOut = nil, false
 		for _, n := range s.nodes {
 			n.master.snapshot, n.forgotten = maps.Clone(n.master.items), nil
 		}

@@ -63,6 +63,7 @@ func (s *server) boot(items map[string]item) {
 	s.hangUp()
 	s.runs++
 	s.runID, s.started, s.previousID = s.newID(), s.node.clock(time.Now()), ""
+	s.followed = false
 	s.scripts, s.items = map[string]bool{}, map[string]item{}
 	maps.Copy(s.items, items)
 	// Client ids start again, so an old one can return. A proxy that passes for Redis itself has its own.

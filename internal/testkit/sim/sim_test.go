@@ -89,7 +89,7 @@ func TestSimulationIsSafeAndLive(t *testing.T) {
 		"half-open connections", "silent subscriptions", "slow answers", "slow handshakes", "moved addresses",
 		"failovers after a crash", "failovers with two masters", "lagging replicas", "replicas that leave",
 		"replacements by a replica", "evictions", "clocks set forward", "clocks set back", "new processes",
-		"rolling restarts", "gentle faults",
+		"rolling restarts", "blackouts", "gentle faults",
 	} {
 		assert.Positive(t, faults[fault], fault)
 	}

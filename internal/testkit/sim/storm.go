@@ -141,6 +141,8 @@ func (w *world) strikeNode(n *node) {
 		w.troubleReplica(n)
 	case w.replicas > 0 && d.chance(0.7):
 		w.failOver(n, pick(d, crashFailover, sentinelFailover, sentinelFailover, movedAddress))
+	case w.mayBlackOut() && d.chance(0.15):
+		w.blackOut()
 	case d.chance(0.2):
 		n.master.snapshot = maps.Clone(n.master.items)
 	default:

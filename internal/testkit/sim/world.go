@@ -37,17 +37,18 @@ type world struct {
 
 	mu sync.Mutex // guards the fields below, and those of nodes, servers, links and processes
 	weather
-	dice      dice
-	storm     *storm   // nil between storms
-	events    []event  // in order of time
-	late      []func() // delivers each packet that a fault holds up, unless it has arrived
-	processes []*process
-	owners    map[string]*process
-	holds     []*hold
-	faults    workload.Counts
-	seen      workload.Counts // what the Lockers did that their callers cannot tell
-	trace     []entry
-	failure   error // the first; later ones tend to follow from it
+	dice       dice
+	storm      *storm   // nil between storms
+	events     []event  // in order of time
+	late       []func() // delivers each packet that a fault holds up, unless it has arrived
+	blackedOut bool     // all nodes of a quorum have lost their data at once, since the last lull
+	processes  []*process
+	owners     map[string]*process
+	holds      []*hold
+	faults     workload.Counts
+	seen       workload.Counts // what the Lockers did that their callers cannot tell
+	trace      []entry
+	failure    error // the first; later ones tend to follow from it
 }
 
 func newWorld(dep deployment, lua *interpreter, d dice) *world {
