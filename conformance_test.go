@@ -4,6 +4,7 @@ package quorlock_test
 
 import (
 	"fmt"
+	"os"
 	"reflect"
 	"sync/atomic"
 	"testing"
@@ -37,6 +38,14 @@ func TestConformance(t *testing.T) {
 			})
 		}
 	}
+	t.Run("twemproxy", func(t *testing.T) {
+		if os.Getenv("QUORLOCK_TEST_TWEMPROXY") == "" {
+			t.Skip("it runs with QUORLOCK_TEST_TWEMPROXY set")
+		}
+		t.Parallel()
+		runAll(t, func(t *testing.T) contract { return contract{newEnv(t, rig.BehindTwemproxy(t))} })
+		runAll(t, func(t *testing.T) underFaults { return underFaults{newEnv(t, rig.BehindTwemproxy(t))} })
+	})
 	t.Run("real-cluster", func(t *testing.T) {
 		t.Parallel()
 		cluster := rig.StartCluster(t, 3, false)

@@ -11,8 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/driver"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
+
+// farAhead is the counter of a node whose clock was once wrong.
+const farAhead = int64(1) << 52
 
 func TestALockWithItsFenceTakesOneRoundTripOnOneServer(t *testing.T) {
 	s := newScene(t, 1)
@@ -58,7 +63,8 @@ func TestFencesRiseThroughALossOfData(t *testing.T) {
 func TestAFenceDrawnWithTheLockRisesOnAnyMajority(t *testing.T) {
 	s := newScene(t, 3)
 	s.process()
-	last := int64(1) << 52 // from a node whose clock once ran far ahead
+	s.awaitFounded()
+	last := farAhead
 	s.Servers[0].Do("set", "__quorlock__:fence", last)
 	for _, nodes := range [][]int{{0, 1}, {1, 2}, {0, 2}} {
 		lease := s.Lock(reaching(s.newcomer(quorlock.WithFence(true)), nodes...).Mutex("job"))
@@ -67,6 +73,23 @@ func TestAFenceDrawnWithTheLockRisesOnAnyMajority(t *testing.T) {
 		last = fence
 		s.Unlock(lease)
 	}
+}
+
+func TestTheSecondStepOfAFenceNeedsTrustedNodesToo(t *testing.T) {
+	s := newScene(t, 3)
+	cut := s.tap(s.Servers[2])
+	cut.cuts = func(command driver.Command) bool {
+		return slices.Contains(command, protocol.RaiseArg(farAhead+1))
+	}
+	a := s.warm(rig.Open(s, []driver.Node{s.tap(s.Servers[0]).Node, s.tap(s.Servers[1]).Node, cut}, s.lasting(time.Hour)...))
+	s.awaitFounded()
+	s.Servers[0].Do("set", "__quorlock__:fence", farAhead)
+	s.Servers[1].Flush()
+	lease := s.Lock(a.Mutex("job"))
+	s.awaitCopies("job", 3)
+
+	_, err := lease.Fence(s.Ctx)
+	assert.ErrorIs(s, err, quorlock.ErrUnavailable)
 }
 
 func TestAClientWhoseClockIsAheadDoesNotRaiseTheFence(t *testing.T) {

@@ -51,6 +51,13 @@ var split = map[string]func(s scene) (addrs []string){
 		}
 		return addrs
 	},
+	"twemproxy": func(s scene) (addrs []string) {
+		rig.NeedGoRedis(s)
+		for _, server := range s.Servers {
+			addrs = append(addrs, rig.Twemproxy(s, server, rig.Start(s)).Addr())
+		}
+		return addrs
+	},
 	"CROSSSLOT": func(s scene) (addrs []string) {
 		for range s.Servers {
 			addrs = append(addrs, rig.StartCluster(s, 1, false).Addrs()...)
@@ -65,7 +72,7 @@ func onSplitKeyspaces(t *testing.T, story func(s scene, a, b *quorlock.Locker)) 
 		onBothBackends(t, func(s scene) {
 			addrs := start(s)
 			open := func() *quorlock.Locker {
-				return s.lockerOn(rig.Clients(s, addrs...), s.lasting(time.Minute, quorlock.WithNodeTimeout(rig.Patience))...)
+				return s.lockerOn(rig.ClientsWithoutHello(s, addrs...), s.lasting(time.Minute, quorlock.WithNodeTimeout(rig.Patience))...)
 			}
 			story(s, open(), open())
 		})

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/redlock"
@@ -174,6 +175,20 @@ func (s scene) login(rights string) []redis.UniversalClient {
 func (s scene) awaitCopies(key string, n int) {
 	s.Helper()
 	rig.Eventually(s, fmt.Sprintf("%d copies of %s", n, key), func() bool { return s.Copies(key) == n })
+}
+
+// marker returns node i's marker, which is zero if it has none.
+func (s scene) marker(i int) protocol.Marker {
+	marker, _ := protocol.ParseMarker(s.Admins[i].Get(s.Ctx, markerKey).Val())
+	return marker
+}
+
+// awaitFounded waits until every node of a new quorum is trusted.
+func (s scene) awaitFounded() {
+	s.Helper()
+	for i := range s.Admins {
+		rig.Eventually(s, "the first use to be noted", func() bool { return s.marker(i).Founded })
+	}
 }
 
 // lives waits for the watchdog to renew lease twice, so that at least one renewal was sent after this call.

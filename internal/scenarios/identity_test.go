@@ -4,6 +4,7 @@ package scenarios_test
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
 	"testing"
@@ -15,7 +16,6 @@ import (
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/driver"
 	"github.com/quorlock/quorlock/driver/goredisdriver"
-	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/single"
 )
@@ -23,7 +23,8 @@ import (
 // tapped is a node whose connections a test can watch, and lead to another server without closing them.
 type tapped struct {
 	driver.Node
-	shared bool // its connections are not dedicated
+	shared bool                      // its connections are not dedicated
+	cuts   func(driver.Command) bool // if set, a pipeline with such a command breaks its connection unsent
 
 	mu       sync.Mutex
 	server   driver.Node
@@ -54,6 +55,9 @@ func (c tappedConn) Dedicated() bool { return !c.shared }
 func (c tappedConn) Do(commands []driver.Command, replies []driver.Reply) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.cuts != nil && slices.ContainsFunc(commands, c.cuts) {
+		return io.EOF
+	}
 	conn, err := c.server.Dial(context.Background())
 	if err != nil {
 		return err
@@ -119,10 +123,7 @@ func TestAPlainSETGoesOnlyWithAShortKeyToATrustedNodeThatEvictsNothing(t *testin
 	}, func(t *testing.T, c setup) {
 		s := newScene(t, 3, "--maxmemory-policy", "volatile-lru")
 		s.process(s.lasting(time.Minute)...)
-		rig.Eventually(s, "the node to be trusted", func() bool {
-			marker, err := protocol.ParseMarker(s.Admins[0].Get(s.Ctx, markerKey).Val())
-			return err == nil && marker.Founded
-		})
+		s.awaitFounded()
 		s.Servers[0].Run(c.command)
 		node := s.tap(s.Servers[0])
 		locker := rig.Open(s, []driver.Node{node, s.tap(s.Servers[1]).Node, s.tap(s.Servers[2]).Node}, s.lasting(time.Minute)...)

@@ -26,10 +26,7 @@ func (s scene) brief() []quorlock.Option {
 const briefTimeout = 500 * time.Millisecond
 
 // copied reports whether node i has been given all of the others' long keys.
-func (s scene) copied(i int) bool {
-	marker, err := protocol.ParseMarker(s.Admins[i].Get(s.Ctx, markerKey).Val())
-	return err == nil && marker.Copy == protocol.Copied
-}
+func (s scene) copied(i int) bool { return s.marker(i).Copy == protocol.Copied }
 
 // awaitRecovery keeps Redis in use until the next node may be restarted after node i.
 func (s scene) awaitRecovery(i int) {

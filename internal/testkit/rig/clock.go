@@ -24,6 +24,7 @@ func StartWithClock(t testing.TB, args ...string) *Server {
 	Need(t, "libfaketime", missing)
 
 	s := prepare(t)
+	s.skipOnKvrocks("a clock that can be stepped")
 	s.env = []string{
 		// libc comes second for its malloc: jemalloc reads the clock as it starts, and libfaketime allocates as it does.
 		"LD_PRELOAD=" + found[0] + " libc.so.6",

@@ -44,6 +44,8 @@ type Fleet struct {
 	Admins []redis.UniversalClient
 	// Cluster is set if the only node is a Redis Cluster.
 	Cluster *Cluster
+	// Shards are the servers behind the nodes, if those are proxies that shard.
+	Shards []*Server
 }
 
 // Embedded starts n miniredis nodes.
@@ -182,10 +184,17 @@ func (f *Fleet) Process(opts ...quorlock.Option) *Process {
 		p.Clients = []redis.UniversalClient{f.clusterClient()}
 	} else {
 		p.Links = Link(f.t, f.Addrs()...)
-		p.Clients = Clients(f.t, p.Links.Addrs()...)
+		p.Clients = f.clients(p.Links.Addrs())
 	}
 	p.Locker = NewLocker(f.t, p.Clients, opts...)
 	return p
+}
+
+func (f *Fleet) clients(addrs []string) []redis.UniversalClient {
+	if f.Shards != nil {
+		return ClientsWithoutHello(f.t, addrs...)
+	}
+	return Clients(f.t, addrs...)
 }
 
 // Copies returns the number of nodes, of those meant to be up, that have key.
@@ -206,12 +215,12 @@ func (f *Fleet) Delete(key string) {
 
 // Keys returns the keys that start with prefix, on all nodes, apart from the markers and fence counters.
 func (f *Fleet) Keys(prefix string) []string {
-	admins := f.Admins
+	admins, shards := f.Admins, f.Shards
 	if f.Cluster != nil {
-		admins = nil
-		for _, s := range f.Cluster.Masters {
-			admins = append(admins, s.admin)
-		}
+		shards = f.Cluster.Masters
+	}
+	if shards != nil {
+		admins = FleetOf(f.t, shards...).Admins
 	}
 	var keys []string
 	for _, admin := range admins {

@@ -3,7 +3,7 @@
 // Package rig starts real Redis servers for tests and benchmarks, and breaks them.
 //
 // QUORLOCK_TEST_SERVER names the server program, by default redis-server. Where it is missing, tests skip, unless CI is
-// set.
+// set. It may be Kvrocks: tests then skip where they set up something that only Redis has.
 package rig
 
 import (
@@ -42,7 +42,7 @@ func (quietLog) Printf(context.Context, string, ...any) {}
 type Server struct {
 	t       testing.TB
 	program string
-	args    []string
+	args    []string // all of its command line
 	env     []string // added to the test's own
 	dir     string
 	port    int
@@ -58,14 +58,29 @@ func Start(t testing.TB, args ...string) *Server {
 
 func (s *Server) startWith(args []string) *Server {
 	s.t.Helper()
-	s.args = append([]string{"--save", "", "--repl-diskless-sync-delay", "0"}, args...)
+	if s.isKvrocks() {
+		s.args = s.kvrocksArgs(args)
+	} else {
+		s.args = slices.Concat([]string{"--save", "", "--repl-diskless-sync-delay", "0"}, args, s.placeArgs())
+	}
 	s.start()
 	return s
 }
 
+// placeArgs tell Redis where to listen and to write.
+func (s *Server) placeArgs() []string {
+	return []string{"--port", s.Port(), "--bind", "127.0.0.1", "--dir", s.dir, "--logfile", s.logFile()}
+}
+
+func (s *Server) logFile() string { return filepath.Join(s.dir, "log") }
+
 func prepare(t testing.TB) *Server {
 	t.Helper()
-	program := Program(t, cmp.Or(os.Getenv("QUORLOCK_TEST_SERVER"), "redis-server"))
+	return prepareProgram(t, Program(t, cmp.Or(os.Getenv("QUORLOCK_TEST_SERVER"), "redis-server")))
+}
+
+func prepareProgram(t testing.TB, program string) *Server {
+	t.Helper()
 	s := &Server{t: t, program: program, dir: t.TempDir(), port: FreePort(t)}
 	options := &redis.Options{Addr: s.Addr(), PoolSize: 1000}
 	// Newer versions of go-redis try a refused port for 400 ms.
@@ -124,15 +139,13 @@ func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.It
 
 func (s *Server) start() {
 	s.t.Helper()
-	log := filepath.Join(s.dir, "log")
-	args := slices.Concat(s.args, []string{"--port", s.Port(), "--bind", "127.0.0.1", "--dir", s.dir, "--logfile", log})
-	s.process = exec.Command(s.program, args...)
+	s.process = exec.Command(s.program, s.args...)
 	s.process.Env = append(os.Environ(), s.env...)
 	s.process.SysProcAttr = dieWithParent()
 	require.NoError(s.t, s.process.Start())
 	for deadline := time.Now().Add(Patience); !s.answers(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			text, _ := os.ReadFile(log)
+			text, _ := os.ReadFile(s.logFile())
 			s.t.Fatalf("the server did not start:\n%s", text)
 		}
 	}
@@ -146,7 +159,7 @@ func (s *Server) answers() bool {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
 	var reply string
-	_, _ = fmt.Fprint(conn, "PING\r\n")
+	_, _ = fmt.Fprint(conn, "*1\r\n$4\r\nPING\r\n")
 	_, _ = fmt.Fscan(conn, &reply)
 	return reply == "+PONG" || reply == "-NOAUTH"
 }
@@ -164,6 +177,9 @@ func (s *Server) Admin() *redis.Client { return s.admin }
 func (s *Server) Do(args ...any) string {
 	s.t.Helper()
 	reply, err := s.admin.Do(context.Background(), args...).Result()
+	if err != nil {
+		s.skipOnKvrocks(fmt.Sprintf("%v: %v", args[0], err))
+	}
 	require.NoError(s.t, err, "%v", args)
 	return fmt.Sprint(reply)
 }
@@ -198,7 +214,9 @@ func (s *Server) Kill() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
-	require.NoError(s.t, os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
+	for _, data := range []string{"dump.rdb", kvrocksData} {
+		require.NoError(s.t, os.RemoveAll(filepath.Join(s.dir, data)))
+	}
 	s.start()
 }
 

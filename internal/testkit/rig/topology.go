@@ -18,16 +18,17 @@ import (
 // Replica starts a replica of s, and waits until it acknowledges writes.
 func (s *Server) Replica() *Server {
 	s.t.Helper()
-	replica := Start(s.t, "--replicaof", "127.0.0.1", s.Port())
+	replica := Start(s.t)
+	replica.Follow(s)
 	s.awaitReplica(replica)
 	return replica
 }
 
 // Follow makes s a replica of master, and does not wait for it.
-func (s *Server) Follow(master *Server) { s.t.Helper(); s.Do("replicaof", "127.0.0.1", master.Port()) }
+func (s *Server) Follow(master *Server) { s.t.Helper(); s.Do("slaveof", "127.0.0.1", master.Port()) }
 
 // Promote makes a replica a master.
-func (s *Server) Promote() { s.t.Helper(); s.Do("replicaof", "no", "one") }
+func (s *Server) Promote() { s.t.Helper(); s.Do("slaveof", "no", "one") }
 
 func (s *Server) awaitReplica(replica *Server) {
 	s.t.Helper()
@@ -49,12 +50,13 @@ const MasterName = "main"
 func Sentinel(t testing.TB, master *Server) *Server {
 	t.Helper()
 	s := prepare(t)
+	s.skipOnKvrocks("Sentinel")
 	file := filepath.Join(s.dir, "sentinel.conf")
 	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `sentinel monitor %[1]s 127.0.0.1 %[2]s 1
 sentinel down-after-milliseconds %[1]s 1000
 sentinel failover-timeout %[1]s 3000
 `, MasterName, master.Port()), 0o600))
-	s.args = []string{file, "--sentinel"}
+	s.args = append([]string{file, "--sentinel"}, s.placeArgs()...)
 	s.start()
 	Eventually(t, "Sentinel to find the replica", func() bool {
 		return strings.Contains(s.Do("sentinel", "slaves", MasterName), "master-link-status:ok")
