@@ -91,7 +91,7 @@ func (b *batch) isShortcut(op *Op) bool {
 	if op.Kind != Acquire || !op.First || op.Shared || op.scripted || op.Fenced && b.view.layout != oneKeyspace {
 		return false
 	}
-	return !b.node.hot.has(op.hash) && b.node.cfg.Guard.Trusts(b.state, op.Term)
+	return b.view.safeNX && !b.node.hot.has(op.hash) && b.node.cfg.Guard.Trusts(b.state, op.Term)
 }
 
 // needsRecords reports whether op may read or write a record: of any key on a server that evicts, and of a long key on

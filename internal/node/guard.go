@@ -67,6 +67,8 @@ type view struct {
 	policy   string
 	// direct is true if a connection's client id shows that it still leads to the same run of the server.
 	direct bool
+	// safeNX is true if SET NX is known to spare the key of readers.
+	safeNX bool
 	// replicated is true if the server has any replica, even one that does not count yet.
 	replicated bool
 	shards     []shard // one, unless the layout is sharded; none if only reads are to be sent

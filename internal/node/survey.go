@@ -60,7 +60,7 @@ func (s *survey) run(forVotes bool) error {
 	}
 	s.next.keys = protocol.Keyspace{Prefix: s.cfg.Prefix, Slotted: s.next.layout == slotted}
 	for _, key := range markers {
-		peek, err := s.peek(key)
+		peek, err := s.peek(key, forVotes)
 		if err != nil {
 			return err
 		}
@@ -128,11 +128,16 @@ func (s *survey) probe(keys int) ([]protocol.MarkerKey, error) {
 }
 
 // peek reads one server, by whatever means it allows.
-func (s *survey) peek(key protocol.MarkerKey) (protocol.Peek, error) {
-	replies, err := s.ask(key.Peek(true))
+func (s *survey) peek(key protocol.MarkerKey, mayWrite bool) (protocol.Peek, error) {
+	commands := []driver.Command{key.Peek(true)}
+	if mayWrite {
+		commands = append(commands, s.next.keys.NXProbe(key))
+	}
+	replies, err := s.ask(commands...)
 	if err != nil {
 		return protocol.Peek{}, err
 	}
+	s.next.safeNX = mayWrite && replies[1].Int == 1
 	peek, err := protocol.DecodePeek(replies[0])
 	if err == nil && peek.Info.Run == "" {
 		err = s.peekBeside(key, &peek)

@@ -118,6 +118,11 @@ func parent(replid2 string) string {
 	return replid2
 }
 
+// NXProbe returns a command for the server that has marker. It replies 1 if SET NX is safe there.
+func (s Keyspace) NXProbe(marker MarkerKey) driver.Command {
+	return nxScript.eval([]string{s.beside(marker.Key, "probe:nx", "")})
+}
+
 // ShardProbe returns commands that show how many servers are behind an endpoint, by way of so many keys. It asks
 // twice: if the probe's own key is evicted or expires half way, one server looks like several.
 func (s Keyspace) ShardProbe(keys int) []driver.Command {

@@ -20,6 +20,7 @@ var (
 	releaseScript = loadScript("release")
 	peekScript    = loadScript("peek")
 	markScript    = loadScript("mark")
+	nxScript      = loadScript("nx")
 	probeScript   = loadScript("probe")
 )
 

@@ -4,8 +4,8 @@ if not ARGV[1] then
   return redis.call('DEL', KEYS[2])
 end
 local first = redis.call('GET', KEYS[2])
+redis.call('PEXPIRE', KEYS[2], 1000) -- outlasts a slow proxy, and gets past a full server
 if not first then
-  redis.call('PEXPIRE', KEYS[2], 1000) -- gets past a full server
   redis.call('SET', KEYS[2], ARGV[1], 'PX', 1000)
 end
 return first or ARGV[1]

@@ -14,6 +14,8 @@ type Options struct {
 	NoInfoInScripts bool
 	// NoRunID takes run_id out of every INFO, as on Kvrocks and Dragonfly.
 	NoRunID bool
+	// NXSeesOnlyStrings lets SET NX overwrite a key of another type, as Kvrocks does.
+	NXSeesOnlyStrings bool
 	// Maintenance accepts go-redis's request for maintenance notices. Push sends them.
 	Maintenance bool
 }

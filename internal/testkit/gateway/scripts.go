@@ -4,35 +4,45 @@ import (
 	"crypto/sha1"
 	"fmt"
 	"slices"
+	"strings"
 )
 
-// infoShim goes before a script, and gives it a redis table whose INFO is the Lua expression in %s. It is one line, so
+// shim goes before a script, and gives it a redis table that runs the Lua in %s before each command. It is one line, so
 // that errors keep their line numbers.
-const infoShim = `local real = redis ` +
-	`local function shim(run) return function(name, ...) ` +
-	`if string.lower(name) == 'info' then return %s end return run(name, ...) end end ` +
+const shim = `local real = redis ` +
+	`local function shim(run) return function(name, ...) local args = { ... } %s return run(name, ...) end end ` +
 	`local redis = setmetatable({ call = shim(real.call), pcall = shim(real.pcall) }, { __index = real }) `
 
 const (
-	refusedInfo   = `run('command-not-allowed-from-scripts')`
-	anonymousInfo = `(string.gsub(run(name, ...), '\nrun_id:', '\nhidden:'))`
+	refusedInfo   = `if name == 'INFO' then return run('command-not-allowed-from-scripts') end`
+	anonymousInfo = `if name == 'INFO' then return (string.gsub(run(name, ...), '\nrun_id:', '\nhidden:')) end`
+	overwritingNX = `if name == 'SET' and args[3] == 'NX' and run('TYPE', args[1]).ok ~= 'string' then run('DEL', args[1]) end`
 )
+
+func (o Options) quirks() (lua []string) {
+	if o.NoInfoInScripts {
+		lua = append(lua, refusedInfo)
+	}
+	if o.NoRunID {
+		lua = append(lua, anonymousInfo)
+	}
+	if o.NXSeesOnlyStrings {
+		lua = append(lua, overwritingNX)
+	}
+	return lua
+}
 
 // rewrite returns c as the server is to run it, and false for a script that the Gateway has not seen.
 func (g *Gateway) rewrite(c command) (command, bool) {
-	var info string
-	switch {
-	case c[0] != "eval" && c[0] != "evalsha" || len(c) < 2:
-		return c, true
-	case g.options.NoInfoInScripts:
-		info = refusedInfo
-	case g.options.NoRunID:
-		info = anonymousInfo
-	default:
+	if g.options.NXSeesOnlyStrings && c[0] == "set" && len(c) == 6 && c[3] == "nx" {
+		c = command{"eval", `return redis.call('SET', KEYS[1], ARGV[1], 'NX', ARGV[2], ARGV[3])`, "1", c[1], c[2], c[4], c[5]}
+	}
+	quirks := g.options.quirks()
+	if len(quirks) == 0 || c[0] != "eval" && c[0] != "evalsha" || len(c) < 2 {
 		return c, true
 	}
 	source, known := g.source(c)
-	return slices.Concat(command{"eval", fmt.Sprintf(infoShim, info) + source}, c[2:]), known
+	return slices.Concat(command{"eval", fmt.Sprintf(shim, strings.Join(quirks, " ")) + source}, c[2:]), known
 }
 
 func (g *Gateway) source(c command) (source string, known bool) {
