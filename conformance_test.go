@@ -5,6 +5,7 @@ package quorlock_test
 import (
 	"fmt"
 	"os"
+	"path"
 	"reflect"
 	"sync/atomic"
 	"testing"
@@ -43,8 +44,14 @@ func TestConformance(t *testing.T) {
 			t.Skip("it runs with QUORLOCK_TEST_TWEMPROXY set")
 		}
 		t.Parallel()
-		runAll(t, func(t *testing.T) contract { return contract{newEnv(t, rig.BehindTwemproxy(t))} })
-		runAll(t, func(t *testing.T) underFaults { return underFaults{newEnv(t, rig.BehindTwemproxy(t))} })
+		deploy := func(t *testing.T) *env {
+			if lacking, found := beyondTwemproxy[path.Base(t.Name())]; found {
+				t.Skip("twemproxy has no", lacking)
+			}
+			return newEnv(t, rig.BehindTwemproxy(t))
+		}
+		runAll(t, func(t *testing.T) contract { return contract{deploy(t)} })
+		runAll(t, func(t *testing.T) underFaults { return underFaults{deploy(t)} })
 	})
 	t.Run("real-cluster", func(t *testing.T) {
 		t.Parallel()
@@ -56,6 +63,21 @@ func TestConformance(t *testing.T) {
 			return contract{e}
 		})
 	})
+}
+
+// beyondTwemproxy has the tests that need something that twemproxy lacks.
+var beyondTwemproxy = map[string]string{
+	"ADeadWaiterIsSkipped":                                 "SUBSCRIBE",
+	"ASlotsReleaseWakesAWaiterInAnotherProcess":            "SUBSCRIBE",
+	"AWaitingWriterBlocksNewReadersButNotNestedOnes":       "SUBSCRIBE",
+	"CancelledWaitersLeaveNothingBehind":                   "SUBSCRIBE",
+	"ForceUnlockWakesTheNextWaiter":                        "SUBSCRIBE",
+	"WaitersAreServedInOrderOfArrivalAndWokenByTheRelease": "SUBSCRIBE",
+	"ListHasOurLocksOnceEachAndNothingElse":                "SCAN",
+	"ListTakesItsPrefixAsText":                             "SCAN",
+	"ScriptFlushIsSurvived":                                "SCRIPT",
+	"CloseEndsWaitsAndLeasesButKeepsKeys":                  "HELLO, which the application's own commands send",
+	"AnyBytesMakeAName":                                    "room for a key of 16 KiB",
 }
 
 // Tests that wait for a lease's TTL fail if the others take all the CPU. So few of the costly ones run at once: those on

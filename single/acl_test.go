@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/quorlock/quorlock"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
+	"github.com/quorlock/quorlock/redlock"
+	"github.com/quorlock/quorlock/single"
 )
 
 // The user of docs/deployment.md.
@@ -74,6 +77,39 @@ func TestTheDocumentedUserIsDeniedNothing(t *testing.T) {
 		a, b := lockerAs(s, servers, password), lockerAs(s, servers, password)
 		s.UseEverything(a, b, "job")
 		s.HandOver(a, b, "job", servers...)
+		nothingWasDenied(s, servers...)
+	})
+}
+
+func TestTheDocumentedUserKeepsRecordsListsLocksAndRecoversANode(t *testing.T) {
+	onBothBackends(t, func(s rig.Story, servers []*rig.Server) {
+		addDocumentedUser(s, servers...)
+		var clients []redis.UniversalClient
+		for _, server := range servers {
+			server.Run("config set maxmemory 64mb")
+			server.Run("config set maxmemory-policy volatile-lru")
+			clients = append(clients, clientAs(s, server, password))
+		}
+		quarantine := single.WithQuarantine
+		if len(servers) > 1 {
+			quarantine = redlock.WithQuarantine
+		}
+		locker := lockerOn(s, clients, quorlock.WithPrefix(prefix), quarantine(time.Second))
+		lease := s.Lock(locker.Mutex("job"))
+		rig.Eventually(s, "the key", func() bool { return has(s, servers[0], prefix+"job") })
+		servers[0].Flush()
+		rig.Eventually(s, "the key to be back", func() bool { return has(s, servers[0], prefix+"job") })
+		if len(servers) > 1 {
+			rig.Eventually(s, "the copy", func() bool { return calls(servers[1], "hscan") > 0 })
+		}
+
+		var names []string
+		for status, err := range locker.List(s.Ctx, "") {
+			require.NoError(s, err)
+			names = append(names, status.Name)
+		}
+		assert.Equal(s, []string{"job"}, names)
+		s.Unlock(lease)
 		nothingWasDenied(s, servers...)
 	})
 }

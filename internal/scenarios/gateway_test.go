@@ -121,6 +121,22 @@ func TestEveryFeatureWorksOnASplitKeyspace(t *testing.T) {
 	})
 }
 
+func TestListIsWholeOrAClearErrorOnASplitKeyspace(t *testing.T) {
+	onSplitKeyspaces(t, func(s scene, a, b *quorlock.Locker) {
+		want := []string{"job1", "job2", "job3", "job4"}
+		s.Lock(a.MultiMutex(want))
+		var names []string
+		for status, err := range b.List(s.Ctx, "job") {
+			if err != nil {
+				assert.ErrorContains(s, err, "SCAN")
+				return
+			}
+			names = append(names, status.Name)
+		}
+		assert.ElementsMatch(s, want, names)
+	})
+}
+
 func TestEveryFeatureWorksOnAHostedService(t *testing.T) {
 	forEach(t, hosted, func(t *testing.T, options gateway.Options) {
 		onBothBackends(t, func(s scene) {
@@ -131,6 +147,18 @@ func TestEveryFeatureWorksOnAHostedService(t *testing.T) {
 			s.UseEverything(a, b, "job")
 			s.HandOver(a, b, "job", s.Servers...)
 		})
+	})
+}
+
+func TestReadersKeepAWriterOutWhereSETNXOverwritesOtherTypes(t *testing.T) {
+	onBothBackends(t, func(s scene) {
+		gateways := s.gateways(gateway.Options{NXSeesOnlyStrings: true})
+		slow := s.lasting(time.Minute, quorlock.WithNodeTimeout(short))
+		a, b := s.warm(s.lockerOn(gateways.clients(s), slow...)), s.warm(s.lockerOn(gateways.clients(s), slow...))
+		for name, ttl := range map[string]time.Duration{"short": time.Minute, "long": time.Hour} {
+			s.Lock(a.RWMutex(name).RLocker())
+			s.Refused(b.Mutex(name, quorlock.WithTTL(ttl)))
+		}
 	})
 }
 

@@ -23,6 +23,9 @@ func (s Story) UseEverything(a, b *quorlock.Locker, name string) {
 
 	require.ErrorIs(s, s.Wait(b, name).GiveUp(), quorlock.ErrLocked)
 	waiter := s.Wait(b, name)
+	queue, err := a.Queue(s.Ctx, name)
+	require.NoError(s, err)
+	require.NotEmpty(s, queue)
 	s.Unlock(first)
 	second := waiter.Lease()
 	require.Greater(s, s.Fence(second), fence)
@@ -48,7 +51,24 @@ func (s Story) UseEverything(a, b *quorlock.Locker, name string) {
 	s.Unlock(both)
 	s.Refused(b.Mutex(name))
 	require.NoError(s, b.ForceUnlock(s.Ctx, name))
-	s.Unlock(s.Lock(b.Mutex(name)))
+	fenced := s.Lock(b.Mutex(name, quorlock.WithFence(true)))
+	require.Greater(s, s.Fence(fenced), fence)
+	s.useSlots(a, b, name)
+	s.Unlock(fenced)
+}
+
+// useSlots takes a semaphore's slots, and any one of two names. b holds name.
+func (s Story) useSlots(a, b *quorlock.Locker, name string) {
+	s.Helper()
+	slots := []*quorlock.Lease{s.Lock(a.Semaphore(name, 2)), s.Lock(b.Semaphore(name, 2))}
+	s.Refused(a.Semaphore(name, 2))
+	for _, slot := range slots {
+		s.Fence(slot)
+		s.Unlock(slot)
+	}
+	free := s.Lock(a.AnyMutex([]string{name, name + "3"}))
+	require.Equal(s, name+"3", free.Name())
+	s.Unlock(free)
 }
 
 // HandOver checks that a release reaches a waiter by message. Its subscription is on one of servers.
