@@ -20,7 +20,7 @@ const (
 	forReplicas
 )
 
-// trial is a command in a form that changes nothing.
+// trial is a command in a form that leaves nothing behind.
 type trial struct {
 	use      use
 	inScript bool

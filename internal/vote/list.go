@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/quorlock/quorlock/internal/errs"
 	"github.com/quorlock/quorlock/internal/node"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/quorum"
 )
 
@@ -77,7 +79,7 @@ func (l *listing) scanNode(i int) error {
 		for !keys.done() {
 			page, _, err := keys.next(l.call)
 			if err == nil {
-				page, err = l.recognize(s, l.candidates(page))
+				page, err = l.recognize(s, l.screen(s, l.candidates(page)))
 			}
 			if err == nil {
 				err = l.report(page)
@@ -114,6 +116,43 @@ func (l *listing) candidates(keys []string) []string {
 		_, seen := l.seen[key]
 		return seen || !isLock || !strings.HasPrefix(name, l.stem)
 	})
+}
+
+// screen drops the keys that plain commands show to be the application's. They are most of what a scan finds, and
+// recognize can cost a script for each. It only saves time, so after any failure it drops none.
+func (l *listing) screen(s Server, keys []string) []string {
+	types, err := l.askEach(s, "type", keys)
+	if err != nil {
+		return keys
+	}
+	var texts, likely []string
+	for i, key := range keys {
+		switch types[i].Reply.Text {
+		case "string":
+			texts = append(texts, key)
+		case "zset":
+			likely = append(likely, key)
+		}
+	}
+	starts, err := l.askEach(s, "getrange", texts, "0", strconv.Itoa(protocol.TokenLen))
+	if err != nil {
+		return keys
+	}
+	for i, key := range texts {
+		if protocol.Value(starts[i].Reply.Text).Ours() {
+			likely = append(likely, key)
+		}
+	}
+	return likely
+}
+
+// askEach sends s one command for each key.
+func (l *listing) askEach(s Server, name string, keys []string, args ...string) ([]node.Answer, error) {
+	requests := make([]*node.Request, len(keys))
+	for i, key := range keys {
+		requests[i] = &node.Request{Kind: node.Raw, Command: append([]string{name, key}, args...)}
+	}
+	return s.ask(l.call, requests...)
 }
 
 // recognize keeps the keys that s has as locks of this library.
