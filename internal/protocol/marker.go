@@ -55,7 +55,7 @@ type Marker struct {
 }
 
 // ErrMarker is the error for a marker that cannot be read.
-var ErrMarker = errors.New("the restart marker is unreadable: delete the key " + reserved + "marker")
+var ErrMarker = errors.New("the restart marker is unreadable: delete the key <prefix>" + reserved + "marker")
 
 // ParseMarker reads a stored marker.
 func ParseMarker(text string) (Marker, error) {
