@@ -86,6 +86,7 @@ func TestTimeInTheLocalQueueIsNotChargedToTheNode(t *testing.T) {
 
 // It counts goroutines, so it does not run beside other tests.
 func TestAnIdleLockerKeepsNoConnectionAndNoGoroutine(t *testing.T) {
+	rig.NeedGoRedis(t) // the other clients keep a connection and goroutines of their own
 	var links rig.Links
 	var scenes []scene
 	var clients [][]redis.UniversalClient
