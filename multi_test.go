@@ -128,7 +128,8 @@ func (e contract) MembersNestAndShareOneFence() {
 }
 
 func TestASetThatIsHandedOneNameLocallyKeepsItWithoutTheWatchdog(t *testing.T) {
-	e := alone(t)
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
 	a, b := e.process(shortTTL, fixed), e.process(longTTL)
 	blockers := []*quorlock.Lease{e.lock(b.Mutex("a")), e.lock(b.Mutex("b"))}
 	go func() { _ = quorlock.Do(e.ctx, a.Mutex("a"), succeed) }()

@@ -109,7 +109,8 @@ func (e contract) EachAcquisitionIsReportedAfterTheEndOfTheLast() {
 }
 
 func TestAnUnusuallyLongWaitOrHoldIsReportedOnceWithItsCallSite(t *testing.T) {
-	e := alone(t)
+	t.Parallel()
+	e := newEnv(t, rig.Real(t, 1))
 	var log bytes.Buffer
 	long := make(chan quorlock.Event, 10)
 	a := e.process(shortTTL, quorlock.WithLogger(slog.New(slog.NewTextHandler(&log, nil))),
