@@ -98,6 +98,12 @@ func (c *call) take(ref *held.Ref, name string) error {
 	if c.waits {
 		return c.queue(ref, name)
 	}
+	return c.try(ref, name)
+}
+
+// try asks Redis for name, and does not wait for a holder. It is apart from take so that its request is not on the stack
+// of every Lock that waits: in a burst, those stacks are most of the memory.
+func (c *call) try(ref *held.Ref, name string) error {
 	r := c.newRequest(ref, name)
 	_, err := c.compete(&r)
 	return err

@@ -60,9 +60,7 @@ func (c *call) queue(ref *held.Ref, name string) error {
 			return err
 		}
 	}
-	r := c.newRequest(ref, name)
-	r.local = q
-	r.reason = cmp.Or(reason, r.reason)
+	r := request{ref: ref, name: name, ticket: c.began, local: q, reason: cmp.Or(reason, errs.ErrNoAnswer)}
 	lock, err := c.compete(&r)
 	q.finish(c.spec, lock)
 	return err

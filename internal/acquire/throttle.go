@@ -15,24 +15,26 @@ var errBacklog = &errs.Unavailable{Text: "overloaded: still waiting behind the L
 // throttle bounds the attempts that are undecided, and lets the others in by order of arrival. So a burst of callers waits
 // here, where no clock runs, and the links stay short enough for renewals and releases.
 //
-// It stands open while the nodes are unavailable, or each caller would wait for all timeouts before its own.
+// During an outage it stands open for TryLock, which would otherwise wait for all the timeouts ahead of its own. It never
+// does for Lock, which waits anyway, and whose retries would swamp the nodes as they come back.
 type throttle struct {
 	size int
 
-	mu      sync.Mutex
-	inside  int
-	open    bool      // the latest attempt was Unavailable
-	waiting list.List // of *arrival
+	mu       sync.Mutex
+	inside   int
+	failures int       // attempts in a row that were Unavailable
+	waiting  list.List // of *arrival
 }
 
 type arrival struct {
 	attempts int
+	waits    bool // it is a Lock
 	admitted chan struct{}
 }
 
 // passThrottle returns nil when the call may send so many attempts, after which it must call throttle.leave.
 func (c *call) passThrottle(name string, reason error, attempts int) error {
-	place := c.throttle.enter(attempts)
+	place := c.throttle.enter(attempts, c.waits)
 	if place == nil {
 		return nil
 	}
@@ -46,14 +48,14 @@ func (c *call) passThrottle(name string, reason error, attempts int) error {
 }
 
 // enter returns nil if the attempts are inside, and otherwise their place among those that wait.
-func (t *throttle) enter(attempts int) *list.Element {
+func (t *throttle) enter(attempts int, waits bool) *list.Element {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.open || t.inside < t.size && t.waiting.Len() == 0 {
+	if !waits && t.outage() || t.inside < t.size && t.waiting.Len() == 0 {
 		t.inside += attempts
 		return nil
 	}
-	return t.waiting.PushBack(&arrival{attempts: attempts, admitted: make(chan struct{})})
+	return t.waiting.PushBack(&arrival{attempts: attempts, waits: waits, admitted: make(chan struct{})})
 }
 
 // stopWaiting ends a wait. A caller that does not go on gives back the room that it may have been given meanwhile.
@@ -72,23 +74,48 @@ func (t *throttle) stopWaiting(place *list.Element, goesOn bool) {
 	t.admit()
 }
 
+// outage reports whether more attempts have failed than were inside at once. One pause of this process can time out all
+// of those. It needs mu.
+func (t *throttle) outage() bool { return t.failures > t.size }
+
 // leave says how attempts have ended: Undecided if their caller did not wait to see.
 func (t *throttle) leave(attempts int, result quorum.Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inside -= attempts
-	if result != quorum.Undecided {
-		t.open = result == quorum.Unavailable
+	switch {
+	case result == quorum.Undecided:
+	case result != quorum.Unavailable:
+		t.failures = 0
+	case !t.outage():
+		t.failures += attempts
+		if t.outage() {
+			t.admitTries()
+		}
 	}
 	t.admit()
 }
 
-// admit lets in those for whom there is room. An open throttle lets in one more, who lets in the next when it wakes: after
-// a single timeout on a working server, the next answer closes the throttle before the whole burst is through.
+// admit lets in those for whom there is room. It needs mu.
 func (t *throttle) admit() {
-	for extra := t.open; t.waiting.Len() > 0 && (t.inside < t.size || extra); extra = false {
-		a := t.waiting.Remove(t.waiting.Front()).(*arrival)
-		t.inside += a.attempts
-		close(a.admitted)
+	for t.waiting.Len() > 0 && t.inside < t.size {
+		t.letIn(t.waiting.Front())
 	}
+}
+
+// admitTries lets in every TryLock. It needs mu.
+func (t *throttle) admitTries() {
+	for place := t.waiting.Front(); place != nil; {
+		next := place.Next()
+		if !place.Value.(*arrival).waits {
+			t.letIn(place)
+		}
+		place = next
+	}
+}
+
+func (t *throttle) letIn(place *list.Element) {
+	a := t.waiting.Remove(place).(*arrival)
+	t.inside += a.attempts
+	close(a.admitted)
 }
