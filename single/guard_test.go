@@ -64,7 +64,7 @@ func TestAJumpOfTheClockDoesNotEndAQuarantine(t *testing.T) {
 	server := rig.StartWithClock(s)
 	a, b := connect(s, server.Addr()), connect(s, server.Addr())
 	server.Flush()
-	s.Fails(a.Mutex("job"), quorlock.ErrUnavailable)
+	_ = s.Fails(a.Mutex("job"), quorlock.ErrUnavailable)
 	server.SetClock(time.Hour)
 	assert.ErrorContains(s, s.Fails(b.Mutex("job"), quorlock.ErrUnavailable), "a jump of its clock")
 }

@@ -4,6 +4,7 @@ package scenarios_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"sync"
@@ -37,7 +38,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	rig.Widen()
+	_ = flag.Set("test.parallel", "24") // they nearly only wait; -parallel overrides it
 	m.Run()
 }
 

@@ -110,7 +110,7 @@ func (s scene) dump(server *rig.Server) storedNode {
 // restored is servers that hold a fixture, with their clocks at the time when it was taken.
 type restored struct {
 	scene
-	fixture
+	stored fixture
 	locker *quorlock.Locker
 }
 
@@ -126,9 +126,9 @@ func onFixtures(t *testing.T, story func(restored)) {
 			s.Fleet = rig.FleetOf(t, servers...)
 			text, err := os.ReadFile(s.fixtureFile())
 			require.NoError(t, err)
-			require.NoError(t, json.Unmarshal(text, &s.fixture))
+			require.NoError(t, json.Unmarshal(text, &s.stored))
 			for i, server := range servers {
-				s.load(server, s.fixture.Nodes[i])
+				s.load(server, s.stored.Nodes[i])
 			}
 			s.locker = rig.NewLocker(t, rig.Clients(t, s.Addrs()...), quorlock.WithNodeTimeout(3*time.Second))
 			story(s)
@@ -138,7 +138,7 @@ func onFixtures(t *testing.T, story func(restored)) {
 
 // load changes only the run id in the marker, as another one would mean a restart.
 func (s restored) load(server *rig.Server, node storedNode) {
-	server.SetClock(time.Until(s.Taken))
+	server.SetClock(time.Until(s.stored.Taken))
 	for key, stored := range node.Keys {
 		if stored.Members == nil {
 			server.Do("set", key, strings.ReplaceAll(stored.String, node.RunID, server.Info("run_id")))
@@ -183,12 +183,12 @@ func TestStoredMarkersCauseNoPause(t *testing.T) {
 func TestFencesGoOnFromTheStoredCounter(t *testing.T) {
 	onFixtures(t, func(s restored) {
 		for _, server := range s.Servers {
-			server.SetClock(time.Until(s.Taken) - time.Hour) // or the clock alone would give a higher fence
+			server.SetClock(time.Until(s.stored.Taken) - time.Hour) // or the clock alone would give a higher fence
 		}
-		last := s.fixture.Fence
+		last := s.stored.Fence
 		for _, withLock := range []bool{true, false} {
 			lease := s.Lock(s.locker.Mutex("new", quorlock.WithFence(withLock)))
-			fence := s.Story.Fence(lease)
+			fence := s.Fence(lease)
 			assert.Greater(s, fence, last)
 			last = fence
 			s.Unlock(lease)
@@ -198,13 +198,13 @@ func TestFencesGoOnFromTheStoredCounter(t *testing.T) {
 
 func TestAStoredTokenResumesUnlessItWasSpent(t *testing.T) {
 	onFixtures(t, func(s restored) {
-		lease, err := s.locker.Resume(s.Ctx, "detached", s.Tokens["detached"])
+		lease, err := s.locker.Resume(s.Ctx, "detached", s.stored.Tokens["detached"])
 		require.NoError(s, err)
 		assert.Greater(s, time.Until(lease.Until()), 50*time.Minute)
 		s.Unlock(lease)
 		s.awaitCopies("detached", 0)
 
-		_, err = s.locker.Resume(s.Ctx, "spent", s.Tokens["spent"])
+		_, err = s.locker.Resume(s.Ctx, "spent", s.stored.Tokens["spent"])
 		assert.ErrorIs(s, err, quorlock.ErrLost)
 		s.Refused(s.locker.Mutex("spent"))
 	})
@@ -217,7 +217,7 @@ func TestAStoredQueueIsServedAsItsWaitersExpect(t *testing.T) {
 		var writerToken string
 		var writer []*redis.PubSub
 		for i, admin := range s.Admins {
-			for member := range s.fixture.Nodes[i].Keys[queueKey].Members {
+			for member := range s.stored.Nodes[i].Keys[queueKey].Members {
 				fields := entry.FindStringSubmatch(member)
 				subscription := admin.Subscribe(s.Ctx, fields[3])
 				s.Cleanup(func() { _ = subscription.Close() })
@@ -230,7 +230,7 @@ func TestAStoredQueueIsServedAsItsWaitersExpect(t *testing.T) {
 		}
 		assert.Equal(s, 2, s.status("queued").Waiters)
 
-		lease, err := s.locker.Resume(s.Ctx, "queued", s.Tokens["queued"])
+		lease, err := s.locker.Resume(s.Ctx, "queued", s.stored.Tokens["queued"])
 		require.NoError(s, err)
 		s.Unlock(lease)
 		for i, server := range s.Servers {
