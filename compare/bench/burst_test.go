@@ -20,7 +20,7 @@ import (
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
 
-// More work than a Locker can do at once. The largest cases need about 10 GiB, most of it for the callers' stacks.
+// More work than a Locker can do at once. The largest cases need about 7 GiB, most of it for the callers' stacks.
 
 // inUse returns the bytes that the process has from the system.
 func inUse() float64 {
