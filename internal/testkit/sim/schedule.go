@@ -85,6 +85,9 @@ func (s *schedule) warmUp() {
 // harshRound checks safety in a storm, and that every waiter is served after it.
 func (s *schedule) harshRound() {
 	length := s.ttl/2 + s.plan.upTo(3*s.ttl)
+	if s.keys == equalLongKeys {
+		length += s.quarantine // for copies to fall within it
+	}
 	s.do(func() { s.brew(length) })
 	calm := time.After(length)
 	mix, busy := s.mix(workload.Harsh), s.first

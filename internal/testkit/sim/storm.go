@@ -37,7 +37,7 @@ func (w *world) brew(length time.Duration) {
 	if d.chance(0.5) {
 		for _, p := range w.processes {
 			for _, i := range d.Perm(len(p.links))[:(len(p.links)-1)/2] {
-				w.partition(p.links[i], d.upTo(length))
+				w.partition(p.links[i], pick(d, length, d.upTo(length)))
 			}
 		}
 	}
@@ -141,7 +141,7 @@ func (w *world) strikeNode(n *node) {
 		w.troubleReplica(n)
 	case w.replicas > 0 && d.chance(0.7):
 		w.failOver(n, pick(d, crashFailover, sentinelFailover, sentinelFailover, movedAddress))
-	case w.mayBlackOut() && d.chance(0.15):
+	case w.mayBlackOut() && d.chance(0.3):
 		w.blackOut()
 	case d.chance(0.2):
 		n.master.snapshot = maps.Clone(n.master.items)
@@ -164,11 +164,32 @@ func (w *world) ambush(h *hold) {
 		w.later(d.skewed(w.ttl), func() { w.stop(h.process) })
 	case 2:
 		w.later(d.skewed(w.ttl), func() { w.isolate(h.process, d.upTo(2*w.ttl)) })
+	case 3, 4:
+		if w.keys == equalLongKeys && len(w.nodes) > 2 {
+			w.later(d.skewed(w.ttl), func() { w.hideLongKey(h, n) })
+			return
+		}
+		fallthrough
 	default:
 		if w.keeps(n.master.items, h.keys[0], h, n.clock(time.Now())) {
 			w.later(d.skewed(w.ttl), func() { w.strikeNode(n) })
 		}
 	}
+}
+
+// hideLongKey makes n forget the key of h, and keeps the copies from all who could bring it back: its holder is cut off,
+// and so are the other nodes that have it.
+func (w *world) hideLongKey(h *hold, n *node) {
+	if !w.mayLoseData(n) {
+		return
+	}
+	w.loseData(n)
+	w.isolate(h.process, w.longest)
+	w.eachLink(func(l *link) {
+		if other := l.node; other != n && w.keeps(other.master.items, h.keys[0], h, other.clock(time.Now())) {
+			w.partition(l, w.longest)
+		}
+	})
 }
 
 // haunt repeats one of p's recent pipelines to every node at about the same time, which chance alone seldom does.
