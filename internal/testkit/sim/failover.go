@@ -44,6 +44,9 @@ func (w *world) failOver(n *node, kind string) {
 	if n.failingOver || !w.losesData || len(successors) == 0 {
 		return
 	}
+	if kind == sentinelFailover && !n.master.hadReplica {
+		return // after a restart, nothing would show its clients that it has been replaced
+	}
 	d, old, next := w.dice, n.master, pick(w.dice, successors...)
 	w.fault(kind, old.name+" to "+next.name)
 	covered := time.Now().Add(w.quarantine + replicaGrace)

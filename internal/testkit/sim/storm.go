@@ -231,7 +231,11 @@ func (w *world) isolate(p *process, length time.Duration) {
 func (w *world) takeDown(s *server, length time.Duration) {
 	s.down = true
 	s.hangUp()
-	w.after(length, func() { s.down = false })
+	w.after(length, func() {
+		if s == s.node.master { // one that was replaced meanwhile comes back when it is demoted
+			s.down = false
+		}
+	})
 }
 
 func (w *world) dropConnections(p *process) {
