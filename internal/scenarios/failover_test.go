@@ -127,6 +127,7 @@ func TestANewMarkerNeedsEveryReplica(t *testing.T) {
 	s := newScene(t, 1)
 	s.Servers[0].Replica()
 	second := s.Servers[0].Replica()
+	rig.Eventually(s, "both to acknowledge", func() bool { return !strings.Contains(s.Servers[0].Run("info replication"), ",offset=0,") })
 	second.Freeze()
 	a := s.newcomer()
 	for range 2 {

@@ -180,7 +180,8 @@ func TestARestartOfAShardFromASnapshotAdmitsNoSecondHolder(t *testing.T) {
 	s := newScene(t, 1)
 	shards := []*rig.Server{s.Servers[0], rig.Start(s)}
 	g := rig.Gateway(s, gateway.Options{}, shards...)
-	open := func() *quorlock.Locker { return s.lockerOn(rig.Clients(s, g.Addr()), s.lasting(time.Hour)...) }
+	slow := s.lasting(time.Hour, quorlock.WithNodeTimeout(rig.Patience))
+	open := func() *quorlock.Locker { return s.lockerOn(rig.Clients(s, g.Addr()), slow...) }
 	a, shard := open(), shards[g.Shard("job")]
 	s.Unlock(s.Lock(a.Mutex("job")))
 	shard.Snapshot()

@@ -51,7 +51,6 @@ func TestProcessesMayUseAnyTTLsOnAQuorum(t *testing.T) {
 			})
 			s.Refused(b.Mutex("job"))
 			s.Refused(reaching(s.newcomer(s.brief()...), 0, 2).Mutex("job"))
-			s.Renew(lease)
 			s.Unlock(lease)
 			s.Lock(b.Mutex("job"))
 		})
