@@ -59,7 +59,9 @@ func onEmbedded(out io.Writer) error {
 	}
 	defer cluster.Close()
 	failing := map[int64]int{70: 4, 40: 5} // items left: node
-	return sale(out, cluster.Clients(), func(left int64) {
+	// Embedded nodes are far slower than Redis, and share the workers' CPU.
+	patience := []quorlock.Option{quorlock.WithMaxWait(time.Minute), quorlock.WithNodeTimeout(5 * time.Second)}
+	return sale(out, cluster.Clients(), patience, func(left int64) {
 		if n, ok := failing[left]; ok {
 			cluster.Nodes[n-1].Stop()
 			fmt.Fprintf(out, "node %d goes down with %d items left\n", n, left)
@@ -82,11 +84,11 @@ func onServers(out io.Writer, urls string) error {
 	if len(clients) == 0 {
 		return errors.New("-redis: there is no URL")
 	}
-	return sale(out, clients, func(int64) {})
+	return sale(out, clients, []quorlock.Option{quorlock.WithMaxWait(5 * time.Second)}, func(int64) {})
 }
 
 // sale sells the whole stock. It calls afterSale under the lock.
-func sale(out io.Writer, clients []redis.UniversalClient, afterSale func(left int64)) error {
+func sale(out io.Writer, clients []redis.UniversalClient, opts []quorlock.Option, afterSale func(left int64)) error {
 	// Each worker has a Locker of its own, as a process would, so only Redis keeps them apart.
 	var mutexes [workers]quorlock.Mutex
 	for i := range mutexes {
@@ -95,7 +97,7 @@ func sale(out io.Writer, clients []redis.UniversalClient, afterSale func(left in
 			return err
 		}
 		defer locker.Close()
-		mutexes[i] = locker.Mutex("quorlock-quickstart:stock", quorlock.WithMaxWait(5*time.Second))
+		mutexes[i] = locker.Mutex("quorlock-quickstart:stock", opts...)
 	}
 	mode := "a single node"
 	if len(clients) > 1 {
