@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -118,6 +119,7 @@ func (c *conn) work() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
+		l.gather()
 		l.awake--
 		switch {
 		case !c.usable():
@@ -136,6 +138,19 @@ func (c *conn) work() {
 				return
 			}
 		}
+	}
+}
+
+// gather yields to callers that are ready to run, for as long as they add ops: a small batch costs both ends almost as
+// much as a large one. In a busy process one yield can take long, so renewals neither gather nor wait for a worker that does.
+func (l *link) gather() {
+	for before := -1; !l.lone && l.renewals.len == 0 && l.backlog() > before && l.backlog() < ampleBatch; {
+		before = l.backlog()
+		l.gathering++
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+		l.gathering--
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 const (
 	maxBatch   = 512 // ops; a script's MGET must fit on Lua's stack
+	ampleBatch = 64  // ops; gathering more gains less than it loses in overlap with the server
 	maxFlights = 10  // batches in flight, apart from one of renewals
 	fewFlights = 2   // the same for a failing server, or a near one, where larger batches gain more than overlap
 
@@ -37,25 +38,26 @@ type link struct {
 	tested    atomic.Value // the run id for which the survey has tested whether the link is direct
 	replicas  replicaHints
 
-	mu       sync.Mutex
-	renewals opList // they go first
-	others   opList
-	busy     map[uint64]*Op // the first op of each key in flight, by hash; later ones wait behind its flight
-	conns    []*conn        // all, whatever they are doing
-	idle     []*conn        // the latest last
-	flights  int            // those that are not late
-	awake    int            // workers on their way to take a batch
-	dialing  *conn          // the dial that is not late, or nil
-	dialWait time.Duration  // from a failed dial to the next
-	nextDial time.Time
-	heard    time.Time     // when the server last answered
-	took     time.Duration // how long that answer took
-	near     bool
-	lone     bool // the last batch was a single op, and no other was in flight; it was answered, by a near server
-	shedAt   int
-	timer    *time.Timer
-	armed    time.Time
-	drained  chan struct{} // closed when no connection is left, for Close
+	mu        sync.Mutex
+	renewals  opList // they go first
+	others    opList
+	busy      map[uint64]*Op // the first op of each key in flight, by hash; later ones wait behind its flight
+	conns     []*conn        // all, whatever they are doing
+	idle      []*conn        // the latest last
+	flights   int            // those that are not late
+	awake     int            // workers on their way to take a batch
+	gathering int            // those of them that are yielding to callers
+	dialing   *conn          // the dial that is not late, or nil
+	dialWait  time.Duration  // from a failed dial to the next
+	nextDial  time.Time
+	heard     time.Time     // when the server last answered
+	took      time.Duration // how long that answer took
+	near      bool
+	lone      bool // the last batch was a single op, and no other was in flight; it was answered, by a near server
+	shedAt    int
+	timer     *time.Timer
+	armed     time.Time
+	drained   chan struct{} // closed when no connection is left, for Close
 }
 
 func newLink(n *Node, server driver.Node, addr string) *link {
@@ -106,8 +108,12 @@ func (l *link) hasRoom() bool {
 
 // dispatch makes sure that a connection is coming, if there is work and room for it.
 func (l *link) dispatch() {
+	coming := l.awake
+	if l.renewals.len > 0 {
+		coming -= l.gathering
+	}
 	switch {
-	case l.awake > 0 || !l.hasRoom():
+	case coming > 0 || !l.hasRoom():
 	case len(l.idle) > 0:
 		l.awake++
 		l.popIdle().wake <- struct{}{}

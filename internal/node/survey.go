@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// A proxy that shards evenly passes for one server with a chance of 2^-31. Where there are several, more keys look for
-	// them all.
-	fewProbes, manyProbes = 32, 256
+	// With keyspaceProbes keys, a proxy that shards evenly passes for one server with a chance of 2^-47 at most. Then
+	// shardProbes keys look for all its servers.
+	keyspaceProbes, shardProbes = 48, 256
 	// maxSurveys bounds the tries at a marker that others keep changing.
 	maxSurveys = 8
 )
@@ -104,7 +104,11 @@ func (s *survey) findMarkers(mayWrite bool) ([]protocol.MarkerKey, error) {
 		return plain, nil
 	}
 	s.next.layout = oneKeyspace
-	markers, err := s.probe(fewProbes)
+	replies, err := s.ask(n.keys.KeyspaceProbe(keyspaceProbes)...)
+	if err != nil || protocol.ProvesOneKeyspace(replies) {
+		return plain, err
+	}
+	markers, err := s.findShards()
 	switch code, _ := refusalCode(err); {
 	case code == "CROSSSLOT" && !n.keys.CanBeSlotted():
 		return nil, errStrayBrace
@@ -113,14 +117,13 @@ func (s *survey) findMarkers(mayWrite bool) ([]protocol.MarkerKey, error) {
 		return plain, nil
 	case len(markers) > 1:
 		s.next.layout = sharded
-		return s.probe(manyProbes)
 	}
 	return markers, err
 }
 
-func (s *survey) probe(keys int) ([]protocol.MarkerKey, error) {
+func (s *survey) findShards() ([]protocol.MarkerKey, error) {
 	space := s.link.node.keys
-	replies, err := s.ask(space.ShardProbe(keys)...)
+	replies, err := s.ask(space.ShardProbe(shardProbes)...)
 	if err != nil {
 		return nil, err
 	}

@@ -122,36 +122,3 @@ func parent(replid2 string) string {
 func (s Keyspace) NXProbe(marker MarkerKey) driver.Command {
 	return nxScript.eval([]string{s.beside(marker.Key, "probe:nx", "")})
 }
-
-// ShardProbe returns commands that show how many servers are behind an endpoint, by way of so many keys. It asks
-// twice: if the probe's own key is evicted or expires half way, one server looks like several.
-func (s Keyspace) ShardProbe(keys int) []driver.Command {
-	shared := s.Prefix + reserved + "probe:" + newID()
-	var first, second []driver.Command
-	for n := range keys {
-		first = append(first, probeScript.eval([]string{s.probeKey(n), shared}, strconv.Itoa(n)))
-		second = append(second, probeScript.eval([]string{s.probeKey(n), shared}, "lost"))
-	}
-	return append(append(first, second...), probeScript.eval([]string{s.probeKey(0), shared}))
-}
-
-// DecodeShardProbe returns where the marker of each server that the probe found is.
-func (s Keyspace) DecodeShardProbe(replies []driver.Reply) ([]MarkerKey, error) {
-	var markers []MarkerKey
-	keys := len(replies) / 2
-	for n, reply := range replies[:keys] {
-		if reply.Kind != driver.String {
-			return nil, cmp.Or(reply.Err(), ErrReply)
-		}
-		if reply.Text != replies[keys+n].Text {
-			return nil, ErrProbeLost
-		}
-		if reply.Text == strconv.Itoa(n) {
-			markers = append(markers, MarkerKey{Key: s.Marker(), Via: s.probeKey(n)})
-		}
-	}
-	if len(markers) == 1 {
-		markers[0].Via = ""
-	}
-	return markers, nil
-}

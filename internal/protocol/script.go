@@ -21,6 +21,7 @@ var (
 	peekScript    = loadScript("peek")
 	markScript    = loadScript("mark")
 	nxScript      = loadScript("nx")
+	spreadScript  = loadScript("spread")
 	probeScript   = loadScript("probe")
 )
 
