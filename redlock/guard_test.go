@@ -29,7 +29,8 @@ func TestANodeOfABareMajorityThatForgetsAdmitsNoSecondHolder(t *testing.T) {
 			t.Parallel()
 			fleet := founded(t, 5)
 			fleet.Servers[2].Snapshot()
-			held := lock(t, reaching(fleet, []int{0, 1, 2}, longTTL).Mutex("job"))
+			// A renewal would set the key again, and so do the guard's job.
+			held := lock(t, reaching(fleet, []int{0, 1, 2}, longTTL, quorlock.WithWatchdog(false)).Mutex("job"))
 			forget(fleet.Servers[2])
 
 			b := reaching(fleet, []int{2, 3, 4}, longTTL)

@@ -192,7 +192,13 @@ func TestAReplyFromTheOldMasterIsNotExcusedByTheNewOne(t *testing.T) {
 	}()
 	rig.Eventually(s, "the write on the old master", func() bool { return has(s, master, "job") })
 	target.Store(replica)
-	s.Lock(locker.Mutex("other", quorlock.WithNodeTimeout(500*time.Millisecond)))
+	// Both stay masters, so an attempt can land on one and its withdrawal on the other. Each try needs a new name.
+	tries := 0
+	rig.Eventually(s, "a lock on the new master", func() bool {
+		tries++
+		_, err := locker.Mutex(fmt.Sprint("other-", tries), quorlock.WithNodeTimeout(500*time.Millisecond)).TryLock(s.Ctx)
+		return err == nil
+	})
 	assert.ErrorIs(s, <-late, quorlock.ErrUnavailable)
 }
 
