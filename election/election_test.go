@@ -167,7 +167,9 @@ func TestMutexThatCanNeverBeLockedIsAnError(t *testing.T) {
 	t.Parallel()
 	term := func(context.Context) error { return errTerm }
 	locker := rig.NewLocker(t, rig.Clients(t, rig.Start(t, "--requirepass", "secret").Addr()))
-	assert.ErrorIs(t, election.Lead(t.Context(), locker.Mutex("leader"), term), quorlock.ErrUnavailable)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	defer cancel()
+	assert.ErrorContains(t, election.Lead(ctx, locker.Mutex("leader"), term), "NOAUTH")
 	assert.ErrorIs(t, election.Lead(t.Context(), locker.Mutex(""), term), quorlock.ErrInvalid)
 	assert.ErrorIs(t, election.Lead(t.Context(), locker.Mutex("leader"), nil), quorlock.ErrInvalid)
 	assert.ErrorIs(t, election.Lead(t.Context(), nil, term), quorlock.ErrInvalid)

@@ -82,7 +82,7 @@ func Incurable(err error) bool {
 	_, setup := errors.AsType[setupError](err)
 	return untrusted || setup || errors.Is(err, driver.ErrClosed) || errors.Is(err, protocol.ErrMarker) || forbidden(err) ||
 		refusedWith(err, "NOAUTH", "WRONGPASS", "invalid password", "without any password configured", "CROSSSLOT",
-			"DB index is out of range", "cluster support disabled")
+			"Protocol error: unauthenticated", "DB index is out of range", "cluster support disabled")
 }
 
 // forbidden reports whether the server will never run a command for this user. It goes by parts of the text, as servers

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// With keyspaceProbes keys, a proxy that shards evenly passes for one server with a chance of 2^-47 at most. Then
+	// With keyspaceProbes scripts, a proxy that shards evenly passes for one server with a chance of 2^-48 at most. Then
 	// shardProbes keys look for all its servers.
-	keyspaceProbes, shardProbes = 48, 256
+	keyspaceProbes, shardProbes = 8, 256
 	// maxSurveys bounds the tries at a marker that others keep changing.
 	maxSurveys = 8
 )

@@ -8,16 +8,25 @@ import (
 	"github.com/quorlock/quorlock/driver"
 )
 
-// KeyspaceProbe returns commands that show whether one server has all keys: one script sets so many, and then each is
-// deleted by a command of its own, which a proxy that shards would send elsewhere.
-func (s Keyspace) KeyspaceProbe(count int) []driver.Command {
+// keysPerScript keeps a probe's commands within 10 words. Redis hangs up on a longer one from a client that has not
+// given its password, and the refusal that names the cause may then be lost.
+const keysPerScript = 7
+
+// KeyspaceProbe returns commands that show whether one server has all keys: each of so many scripts sets several, and
+// each key is then deleted by a command of its own, which a proxy that shards would send elsewhere.
+func (s Keyspace) KeyspaceProbe(scripts int) []driver.Command {
 	stem := s.Prefix + reserved + "probe:" + newID() + ":"
-	keys, commands := make([]string, count), make([]driver.Command, 1+count)
+	keys := make([]string, scripts*keysPerScript)
 	for i := range keys {
 		keys[i] = stem + strconv.Itoa(i)
-		commands[1+i] = driver.Command{"del", keys[i]}
 	}
-	commands[0] = spreadScript.eval(keys)
+	var commands []driver.Command
+	for group := range slices.Chunk(keys, keysPerScript) {
+		commands = append(commands, spreadScript.eval(group))
+		for _, key := range group {
+			commands = append(commands, driver.Command{"del", key})
+		}
+	}
 	return commands
 }
 
