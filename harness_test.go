@@ -61,7 +61,8 @@ func (e *env) busy() {
 func (e *env) process(opts ...quorlock.Option) *rig.Process {
 	e.Helper()
 	p := e.Process(append([]quorlock.Option{quorlock.WithPrefix(e.prefix)}, opts...)...)
-	e.unlock(e.lock(p.Mutex("warm-up", quorlock.WithMinHold(0), quorlock.WithMaxHold(0), quorlock.WithMaxWait(rig.Patience))))
+	lease := e.lock(p.Mutex("warm-up", quorlock.WithMinHold(0), quorlock.WithMaxHold(0), quorlock.WithMaxWait(rig.Patience)))
+	_ = lease.Unlock(e.ctx) // while all tests start at once, its confirmation can be too late for a short TTL
 	e.awaitGone("warm-up")
 	return p
 }

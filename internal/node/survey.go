@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	// With keyspaceProbes scripts, a proxy that shards evenly passes for one server with a chance of 2^-48 at most. Then
 	// shardProbes keys look for all its servers.
 	keyspaceProbes, shardProbes = 8, 256
+	// probesAtOnce is few enough for a slow proxy to answer within a node timeout.
+	probesAtOnce = 64
 	// maxSurveys bounds the tries at a marker that others keep changing.
 	maxSurveys = 8
 )
@@ -123,9 +126,13 @@ func (s *survey) findMarkers(mayWrite bool) ([]protocol.MarkerKey, error) {
 
 func (s *survey) findShards() ([]protocol.MarkerKey, error) {
 	space := s.link.node.keys
-	replies, err := s.ask(space.ShardProbe(shardProbes)...)
-	if err != nil {
-		return nil, err
+	var replies []driver.Reply
+	for commands := range slices.Chunk(space.ShardProbe(shardProbes), probesAtOnce) {
+		some, err := s.ask(commands...)
+		if err != nil {
+			return nil, err
+		}
+		replies = append(replies, some...)
 	}
 	return space.DecodeShardProbe(replies)
 }
