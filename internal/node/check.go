@@ -11,8 +11,8 @@ import (
 // Votes are judged by the view that the link had before it sent them. So each batch that votes ends with a check, on the
 // same connection, that the server still matches that view. If it does not, the votes are void.
 //
-// The full check reads the marker, the clock and INFO. The light check reads the connection's client id in
-// place of INFO, and stands on a full one that came just before it.
+// The full check reads the marker, the clock and INFO. The light check reads only the server's pin in place of
+// all INFO, and stands on a full one that came just before it.
 
 const (
 	// lightCheckLife is the most time from a full check's request to the reply of a light one that stands on it.
@@ -24,17 +24,24 @@ const (
 var (
 	clientIDCommand = driver.Command{"client", "id"}
 	timeCommand     = driver.Command{"time"}
+	pinCommands     = []driver.Command{{"info", "replication"}, clientIDCommand}
 )
+
+// pin shows that a connection leads to the same server, and that the server has kept its data.
+type pin struct {
+	replicationID string // new after each start, and each promotion: one that was a replica for a moment has another
+	clientID      int64
+}
 
 // fullCheck is a connection's latest full check that passed.
 type fullCheck struct {
-	view     *view
-	asked    time.Time
-	clientID int64
+	view  *view
+	asked time.Time
+	pin   pin
 }
 
-// pinned reports whether the connection's client id shows that the server is still the one that a full check read.
-// A proxy may keep the id through a failover, so no replica may exist: not even one that has lost its master.
+// pinned reports whether the connection's pin shows that the server is still the one that a full check read.
+// A proxy may keep the client id through a failover, so no replica may exist: not even one that has lost its master.
 func (b *batch) pinned() bool {
 	v := b.view
 	return v.direct && !v.replicated && !v.shards[0].info.HadReplicas && b.conn.wire.Dedicated()
@@ -62,19 +69,19 @@ func (b *batch) appendCheck(renews bool) {
 		b.commands = append(b.commands, infoCommands...)
 	}
 	if b.pinned() {
-		b.add(clientIDCommand)
+		b.commands = append(b.commands, pinCommands...)
 	}
 }
 
 // judgeCheck returns nil if the server matches the view.
 func (b *batch) judgeCheck() error {
 	replies := b.replies[b.check:]
-	var clientID int64
-	if last := len(replies) - 1; b.pinned() {
-		clientID = replies[last].Int
-		replies = replies[:last]
+	var found pin
+	if at := len(replies) - len(pinCommands); b.pinned() {
+		found = pin{protocol.ReplicationID(replies[at].Text), replies[at+1].Int}
+		replies = replies[:at]
 	}
-	if b.light && (clientID != b.last.clientID || b.replied.Sub(b.last.asked) >= lightCheckLife) {
+	if b.light && (found != b.last.pin || b.replied.Sub(b.last.asked) >= lightCheckLife) {
 		b.last = fullCheck{}
 		return errChanged
 	}
@@ -88,7 +95,7 @@ func (b *batch) judgeCheck() error {
 		b.link.guard.contradict(b.view) // by the next vote, the master may have a slot for a marker
 	}
 	if !b.light {
-		b.last = fullCheck{b.view, b.began, clientID}
+		b.last = fullCheck{b.view, b.began, found}
 	}
 	return nil
 }

@@ -76,6 +76,9 @@ type Info struct {
 	Policy string
 }
 
+// ReplicationID returns master_replid from the text of INFO.
+func ReplicationID(text string) string { return infoField(text, "master_replid") }
+
 // ParseInfo reads the text of INFO's sections.
 func ParseInfo(text string) Info {
 	uptime := number(infoField(text, "uptime_in_seconds"))

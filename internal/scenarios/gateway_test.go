@@ -170,7 +170,6 @@ func TestARestartBehindAProxyThatKeepsConnectionsAdmitsNoSecondHolder(t *testing
 		s.Servers[0].Snapshot()
 		lease := s.Lock(a.Mutex("job"))
 		s.Servers[0].Restore()
-		time.Sleep(100 * time.Millisecond) // for so long a Locker may rely on a client id, which this proxy keeps
 		s.keepsOut(b, held{"job": lease})
 		assert.NoError(s, lease.Err())
 	})

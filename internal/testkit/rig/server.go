@@ -221,7 +221,12 @@ func (s *Server) Restart() {
 }
 
 // Snapshot saves the data for Restore.
-func (s *Server) Snapshot() { s.t.Helper(); s.Do("save") }
+func (s *Server) Snapshot() {
+	s.t.Helper()
+	// SAVE is refused until the one for a new replica has ended.
+	Eventually(s.t, "no save in progress", func() bool { return s.Info("rdb_bgsave_in_progress") != "1" })
+	s.Do("save")
+}
 
 // Restore kills the server if it runs, and starts it from its last snapshot.
 func (s *Server) Restore() {
