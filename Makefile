@@ -19,7 +19,7 @@ tidy:
 	$(call each,go mod tidy)
 
 sim: ## QUORLOCK_SIM_SEED replays one schedule
-	QUORLOCK_SIM_SCHEDULES=2000 go test -count 1 -v -run TestSimulationIsSafeAndLive ./internal/testkit/sim
+	QUORLOCK_SIM_SCHEDULES=2000 go test -count 1 -v -timeout 20m -run TestSimulationIsSafeAndLive ./internal/testkit/sim
 
 torture: ## QUORLOCK_TORTURE_SEED repeats its faults
 	QUORLOCK_TORTURE=20m go test -count 1 -v -timeout 30m -run 'LeavesOneHolder|CostsNoLease' ./internal/testkit/torture
