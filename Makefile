@@ -35,7 +35,7 @@ bench: ## the comparison with other libraries
 
 bench-more: ## other sizes, and the calls that the peers lack
 	$(measure) 'Sizes|Names' -rounds 3 -window 500ms | tee bench.out
-	$(measure) 'Calls|Readers|Sets' -benchtime 200ms -count 3 | tee -a bench.out
+	$(measure) 'Benchmark(Calls|Readers|Sets)' -benchtime 200ms -count 3 | tee -a bench.out
 	$(measure) 'Slots' -benchtime 200ms -count 3 | tee -a bench.out
 	$(measure) 'Semaphore|Burst|Stampede|TooMany' -benchtime 1x | tee -a bench.out
 	go test ./cmd/quorlock -run '^$$' -bench Run -benchtime 200ms -count 3 | tee -a bench.out
