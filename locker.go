@@ -12,7 +12,8 @@ import (
 //
 // A burst of calls waits its turn, and does not endanger the leases that are held. There are limits, past which a new
 // call gets [ErrUnavailable] at once: 1,048,576 calls in progress, 1,000,000 held names, and 160,000 renewals a second
-// with each node counted. At the default TTL that is about 530,000 leases on one node, or 106,000 on five.
+// with each node counted, and at least three. At the default TTL that is about 177,000 leases on one node, or 106,000
+// on five.
 type Locker locker
 
 // Locker is defined by conversion, so that the backends can make one without an exported constructor here.

@@ -40,14 +40,17 @@ func (k *Keeper) CheckRoom() error {
 		return nil
 	}
 	return errs.Overloaded("the Locker holds as many leases as it can keep: the limits are %d leases, and %d renewals a second "+
-		"with each node counted", k.capacity.Locks, k.capacity.Renewals)
+		"with each node counted, and at least three", k.capacity.Locks, k.capacity.Renewals)
 }
+
+// minRenewalCost is the least number of nodes that a renewal counts as: with fewer, the process's own work is the limit.
+const minRenewalCost = 3
 
 // loadOf returns the share of fullLoad that a lock takes: by its renewals, and at least by its memory.
 func (k *Keeper) loadOf(cfg *config.Config, ttl time.Duration) int64 {
 	share := 1 / float64(k.capacity.Locks)
 	if cfg.Watchdog {
-		share = max(share, float64(k.nodes)/cfg.RenewEvery(ttl).Seconds()/float64(k.capacity.Renewals))
+		share = max(share, float64(max(k.nodes, minRenewalCost))/cfg.RenewEvery(ttl).Seconds()/float64(k.capacity.Renewals))
 	}
 	return int64(min(share, 1)*fullLoad) + 1
 }
