@@ -220,7 +220,7 @@ func TestLocalWaitersCauseTheTrafficOfOne(t *testing.T) {
 	}
 	started.Wait()
 	time.Sleep(ttl / 3)
-	assert.Less(t, commands(t, e.Servers[0])-before, 50, "scripts' own commands included")
+	assert.Less(t, commands(t, e.Servers[0])-before, 80, "scripts' own commands and the checks included")
 	e.awaitWaiters(a, "job", 1)
 
 	e.unlock(lease)

@@ -106,7 +106,8 @@ func (x *torture) startServer() *rig.Server {
 	var args []string
 	if x.evicts {
 		// This policy takes the locks before the filler, whose TTL is longer.
-		args = []string{"--maxmemory", "6mb", "--maxmemory-policy", "volatile-ttl"}
+		// Valkey's default backlog alone would fill that memory.
+		args = []string{"--maxmemory", "6mb", "--maxmemory-policy", "volatile-ttl", "--repl-backlog-size", "1mb"}
 	}
 	if x.clocks {
 		return rig.StartWithClock(x.t, args...)

@@ -107,10 +107,7 @@ func (x *torture) evict(i int) (heal func()) {
 	var keys []string
 	for n := range 250 {
 		keys = append(keys, fmt.Sprint("filler", n))
-		// A replica's buffer can leave nothing more to evict.
-		if err := s.Admin().Set(ctx, keys[n], filler, rig.Patience/2).Err(); err != nil {
-			require.ErrorContains(x.t, err, "OOM")
-		}
+		require.NoError(x.t, s.Admin().Set(ctx, keys[n], filler, rig.Patience/2).Err())
 	}
 	require.NotEqual(x.t, before, s.Info("evicted_keys"))
 	x.faults["evictions"]++
