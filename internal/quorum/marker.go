@@ -89,7 +89,9 @@ func (g Guard) withLoss(m protocol.Marker, before *protocol.Marker, s Sighting) 
 // lossSince returns what has happened to the server since it had the marker before, and m's Started.
 func lossSince(before *protocol.Marker, m protocol.Marker, s Sighting) (protocol.Loss, protocol.Millis) {
 	var started protocol.Millis
-	if restarted(before, s.Info) && !s.Flushed {
+	// Where another Locker has written the new marker, nothing shows any longer whether a flush came after the start.
+	mayBeFlushed := s.Flushed || m.ID != ""
+	if restarted(before, s.Info) && !mayBeFlushed {
 		started = startOf(m, s)
 	}
 	switch {
