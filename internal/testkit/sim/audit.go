@@ -66,6 +66,9 @@ func (w *world) audit() {
 	if w.quarantine == 0 && w.losesData {
 		return // without the guard there is no such promise
 	}
+	if w.blackedOut && slices.ContainsFunc(w.processes, func(p *process) bool { return p.joinedLate }) {
+		return // a new process takes a blank majority for a new one. The history still shows if the others follow its lead
+	}
 	for _, h := range w.holds {
 		until := h.until()
 		if !time.Now().Before(until) {
