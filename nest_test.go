@@ -119,6 +119,28 @@ func (e contract) ALossReachesEveryNestedLease() {
 	e.isOnly(err, quorlock.ErrLost)
 }
 
+// askedContext runs onErr before each answer to Err.
+type askedContext struct {
+	context.Context
+	onErr func()
+}
+
+func (c askedContext) Err() error {
+	c.onErr()
+	return c.Context.Err()
+}
+
+func (e contract) ALossDuringANestedCallIsReportedAsALoss() {
+	m := e.process().Mutex("job")
+	outer := e.lockEverywhere(m)
+	lose := sync.OnceFunc(func() {
+		e.Delete(e.prefix + "job")
+		e.isOnly(outer.Extend(e.ctx, 0), quorlock.ErrLost)
+	})
+	_, err := m.Lock(askedContext{outer.Context(e.ctx), lose})
+	e.isOnly(err, quorlock.ErrLost)
+}
+
 func (e underFaults) NestingNeedsNoRedis() {
 	a := e.process()
 	outer := e.lock(a.Mutex("job"))

@@ -113,12 +113,14 @@ func (c *call) try(ref *held.Ref, name string) error {
 // none, and the call may go on to Redis.
 func (c *call) nest(ref *held.Ref, name string, wait bool) error {
 	for !ref.Attached() {
+		// Read first: the end of the parent cancels its contexts too, and is then the error to report.
+		cancelled := c.ctx.Err()
 		parent, err := ref.Parent(c.given, name)
 		if parent == nil {
 			return cmp.Or(err, c.denied, errs.Abandoned(c.ctx))
 		}
-		if err := c.ctx.Err(); err != nil {
-			return errs.GaveUp(&errs.Locked{Name: name}, err)
+		if cancelled != nil {
+			return errs.GaveUp(&errs.Locked{Name: name}, cancelled)
 		}
 		sibling, err := ref.Nest(parent, wait)
 		if err != nil {
