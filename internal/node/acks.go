@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
@@ -90,9 +91,9 @@ func (b *batch) appendWait() {
 	}
 	switch s := b.view.replicas(); {
 	case b.node.cfg.Acks != AutoAcks || b.view.layout == sharded:
-	case s.marker.Fell != 0:
+	case s.marker.Fell != 0 || s.marker.Departed != 0:
 		// Leases have little time left when the grace ends, so no WAIT goes on beyond it.
-		left := quorum.GraceLeft(s.marker, s.now) - b.began.Sub(s.read)
+		left := quorum.GraceLeft(cmp.Or(s.marker.Fell, s.marker.Departed), s.now) - b.began.Sub(s.read)
 		patience = min(patience, max(left, briefWait))
 		b.link.redial(b.began.Add(-redialEvery))
 	case need == 0 && b.view.source == infoHidden:

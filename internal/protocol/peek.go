@@ -17,7 +17,7 @@ var ErrReply = errors.New("unexpected reply")
 var ErrProbeLost = errors.New("it lost a key that had just been set: it may be out of memory")
 
 // InfoSections are the sections of INFO that Info is read from. Redis 6.2 takes one a call.
-var InfoSections = []string{"server", "replication", "memory"}
+var InfoSections = []string{"server", "replication", "memory", "stats"}
 
 // Peek is one reading of a server.
 type Peek struct {
@@ -72,6 +72,8 @@ type Info struct {
 	Replicas, Silent int
 	// HadReplicas is true for up to an hour after the last replica has gone.
 	HadReplicas bool
+	// Departures counts the replicas that have connected and gone since the server started.
+	Departures int
 	// Policy is maxmemory_policy, or "" if the server has no limit on memory.
 	Policy string
 }
@@ -90,6 +92,9 @@ func ParseInfo(text string) Info {
 		Followed:    backlogStart > 0 && backlogStart < number(infoField(text, "second_repl_offset")),
 		Role:        infoField(text, "role"),
 		HadReplicas: infoField(text, "repl_backlog_active") == "1",
+	}
+	if arrivals := number(infoField(text, "sync_full")) + number(infoField(text, "sync_partial_ok")); arrivals > 0 {
+		info.Departures = int(arrivals - number(infoField(text, "connected_slaves")))
 	}
 	if infoField(text, "maxmemory") != "0" {
 		info.Policy = infoField(text, "maxmemory_policy")

@@ -122,6 +122,35 @@ func TestALongKeyNeedsAReplicaThatHasJustLeft(t *testing.T) {
 	s.Lock(a.Mutex("job", long))
 }
 
+// visit has a replica come and be promoted while no Locker looks.
+func (s scene) visit() {
+	s.lagging()
+	rig.Eventually(s, "the master to notice", func() bool { return s.Servers[0].Info("connected_slaves") == "0" })
+}
+
+func TestALongKeyNeedsAReplicaThatCameAndWentUnseen(t *testing.T) {
+	s := newScene(t, 1)
+	first := s.Servers[0].Replica()
+	a := s.process()
+	first.Kill()
+	long := quorlock.WithTTL(time.Minute)
+	s.poll("the first replica to be given up", func() bool { return s.grants(a.Locker, long) })
+
+	s.visit()
+	for _, locker := range []*quorlock.Locker{a.Locker, s.newcomer().Locker} {
+		assert.ErrorContains(s, s.Fails(locker.Mutex("job", long), quorlock.ErrUnavailable), "WithReplicaAcks")
+		assert.True(s, s.grants(locker))
+	}
+	s.Lock(a.Mutex("job", long))
+}
+
+func TestABackupOfAServerWithoutReplicasStallsNoLock(t *testing.T) {
+	s := newScene(t, 1)
+	a := s.process()
+	s.visit()
+	assert.True(s, s.grants(a.Locker, quorlock.WithTTL(time.Minute)))
+}
+
 // A replica without the marker would look like a new server once it is promoted, and grant at once.
 func TestANewMarkerNeedsEveryReplica(t *testing.T) {
 	s := newScene(t, 1)

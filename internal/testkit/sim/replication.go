@@ -18,6 +18,7 @@ type replication struct {
 	stream     *stream // from its master
 	streams    []*stream
 	hadReplica bool
+	syncs      int // replicas that have connected in this run
 	promotions int
 	previousID string   // master_replid2
 	followed   bool     // it was promoted in this run
@@ -45,6 +46,7 @@ func (s *server) follow(master *server, loading time.Duration) {
 	st := &stream{replica: s, loading: true}
 	s.master, s.stream = master, st
 	master.streams, master.hadReplica = append(master.streams, st), true
+	master.syncs++
 	s.world.after(loading, func() {
 		st.loading = false
 		master.send(st)

@@ -63,7 +63,7 @@ func (s *server) boot(items map[string]item) {
 	s.hangUp()
 	s.runs++
 	s.runID, s.started, s.previousID = s.newID(), s.node.clock(time.Now()), ""
-	s.followed = false
+	s.followed, s.syncs = false, 0
 	s.scripts, s.items = map[string]bool{}, map[string]item{}
 	maps.Copy(s.items, items)
 	// Client ids start again, so an old one can return. A proxy that passes for Redis itself has its own.
@@ -170,6 +170,8 @@ func (s *server) info(section string) reply {
 		return text(fmt.Sprintf("# Server\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", s.runID, uptime))
 	case "replication":
 		return text(s.replicationInfo())
+	case "stats":
+		return text(fmt.Sprintf("# Stats\r\nsync_full:%d\r\nsync_partial_ok:0\r\n", s.syncs))
 	case "memory":
 		if s.world.evicts {
 			return text("# Memory\r\nmaxmemory:8388608\r\nmaxmemory_policy:volatile-lru\r\n")
