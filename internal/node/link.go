@@ -56,7 +56,8 @@ type link struct {
 	lone      bool // the last batch was a single op, and no other was in flight; it was answered, by a near server
 	shedAt    int
 	timer     *time.Timer
-	armed     time.Time
+	armed     time.Time     // the deadline that timer is set for
+	fires     time.Time     // when it is to go off
 	drained   chan struct{} // closed when no connection is left, for Close
 }
 

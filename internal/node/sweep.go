@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"runtime"
 	"time"
 )
 
@@ -19,6 +20,8 @@ const (
 	handshakeTrips = 3
 	// maxLate bounds the connections that have timed out and are kept in case an answer still comes.
 	maxLate = 8
+	// maxCatchUp bounds the time that connections get to catch up after this process has stalled.
+	maxCatchUp = time.Second
 )
 
 // errCallerLeft ends an op without an answer, as its caller has another reason to return.
@@ -31,11 +34,26 @@ func (l *link) arm(at time.Time) {
 	}
 	l.armed = at
 	wait := max(time.Until(at), sweepGap)
+	l.fires = time.Now().Add(wait)
 	if l.timer == nil {
-		l.timer = time.AfterFunc(wait, l.sweep)
+		l.timer = time.AfterFunc(wait, l.sweepAfterStall)
 	} else {
 		l.timer.Reset(wait)
 	}
+}
+
+// sweepAfterStall keeps the server from being blamed for a process that was paused, or has a long queue of goroutines. A
+// timer skips that queue, and a connection with an answer to read does not. So the sweep joins the queue too, and then
+// gives the connections as long again as it was held up.
+func (l *link) sweepAfterStall() {
+	runtime.Gosched()
+	l.mu.Lock()
+	stall := time.Since(l.fires)
+	l.mu.Unlock()
+	if stall > sweepGap {
+		time.Sleep(min(stall, maxCatchUp))
+	}
+	l.sweep()
 }
 
 // sweeper is one sweep, which holds the link's mutex.

@@ -3,7 +3,9 @@
 package scenarios_test
 
 import (
+	"runtime"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -82,6 +84,28 @@ func TestTimeInTheLocalQueueIsNotChargedToTheNode(t *testing.T) {
 	a.Links[0].Delay(150 * time.Millisecond)
 	s.burst(a.Locker, 8000)
 	s.lives(lease)
+}
+
+// It takes all CPUs, so it does not run beside other tests.
+func TestAStallOfTheProcessIsNotChargedToTheNode(t *testing.T) {
+	const timeout, slice = 500 * time.Millisecond, 2 * time.Millisecond
+	s := scene{rig.Story{T: t, Ctx: t.Context()}, rig.Real(t, 1)}
+	a := s.process(s.lasting(time.Minute, quorlock.WithNodeTimeout(timeout))...)
+	lease := s.Lock(a.Mutex("job"))
+
+	var busy sync.WaitGroup
+	defer busy.Wait()
+	start := make(chan struct{})
+	for range 3 * int(timeout/slice) * runtime.GOMAXPROCS(0) {
+		busy.Go(func() {
+			<-start
+			for end := time.Now().Add(slice); time.Now().Before(end); {
+				continue
+			}
+		})
+	}
+	close(start)
+	s.Unlock(lease)
 }
 
 // It counts goroutines, so it does not run beside other tests.
