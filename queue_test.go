@@ -207,20 +207,21 @@ func TestLocalWaitersCauseTheTrafficOfOne(t *testing.T) {
 	e := newEnv(t, rig.Real(t, 1))
 	a, b := e.process(longTTL), e.process(longTTL, noPolling)
 	lease := e.lock(a.Mutex("job"))
-	before := commands(t, e.Servers[0])
 
-	var started, callers sync.WaitGroup
+	var callers sync.WaitGroup
 	var s rig.Section
-	for range 5000 {
-		started.Add(1)
-		callers.Go(func() {
-			started.Done()
-			assert.NoError(t, quorlock.Do(e.ctx, b.Mutex("job"), func(context.Context) error { s.Entries.Add(1); return nil }))
-		})
+	call := func() {
+		assert.NoError(t, quorlock.Do(e.ctx, b.Mutex("job"), func(context.Context) error { s.Entries.Add(1); return nil }))
 	}
-	started.Wait()
+	callers.Go(call)
+	rig.Eventually(t, "the first to subscribe", func() bool { return e.Servers[0].Subscriptions() == 1 })
+	before := commands(t, e.Servers[0])
+	for range 5000 - 1 {
+		callers.Go(call)
+	}
+	rig.Eventually(t, "all to wait", func() bool { return len(b.Snapshot().Blocked) == 5000 })
 	time.Sleep(ttl / 3)
-	assert.Less(t, commands(t, e.Servers[0])-before, 80, "scripts' own commands and the checks included")
+	assert.Less(t, commands(t, e.Servers[0])-before, 50, "scripts' own commands and the checks included")
 	e.awaitWaiters(a, "job", 1)
 
 	e.unlock(lease)

@@ -65,6 +65,10 @@ func TestOnlyARestartThatNobodyWasWatchingCountsFromTheServersStart(t *testing.T
 	assert.Zero(t, waitAfter(seen(old, old, "next", "")))
 	assert.Equal(t, oneServer.Quarantine+ReplicaGrace, waitAfter(seen(old, old, "next", "parent")))
 
+	// Another Locker has found the server empty, maybe long after its start.
+	written := &protocol.Marker{ID: "new", Born: aDay, Run: "next"}
+	assert.Equal(t, oneServer.Quarantine, waitAfter(seen(written, old, "next", "")))
+
 	lately := seen(old, old, "next", "")
 	lately.Silence = time.Second
 	assert.Equal(t, oneServer.Quarantine, waitAfter(lately))

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/driver"
 	"github.com/quorlock/quorlock/internal/testkit/gateway"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
@@ -188,4 +189,13 @@ func TestARestartOfAShardFromASnapshotAdmitsNoSecondHolder(t *testing.T) {
 	shard.Restore()
 	_ = s.Fails(open().Mutex("job"), quorlock.ErrUnavailable)
 	s.Renew(lease)
+}
+
+func TestTheSearchForShardsDoesNotTimeOutOnASlowProxy(t *testing.T) {
+	s := newScene(t, 1)
+	slow := s.tap(rig.Gateway(s, gateway.Options{}, s.Servers[0], rig.Start(s)))
+	slow.toll = 6 * time.Millisecond
+	locker := rig.Open(s, []driver.Node{slow}, s.lasting(time.Minute, quorlock.WithNodeTimeout(2*time.Second))...)
+	_, err := locker.Mutex("job").TryLock(s.Ctx)
+	assert.NoError(s, err)
 }

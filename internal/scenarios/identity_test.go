@@ -29,11 +29,12 @@ type tapped struct {
 	mu       sync.Mutex
 	server   driver.Node
 	clientID int64
-	delay    time.Duration
-	sent     []string // the commands' names
+	delay    time.Duration // of each pipeline
+	toll     time.Duration // of each command
+	sent     []string      // the commands' names
 }
 
-func (s scene) tap(server *rig.Server) *tapped {
+func (s scene) tap(server interface{ Addr() string }) *tapped {
 	node, err := goredisdriver.New(rig.Clients(s, server.Addr())[0])
 	require.NoError(s, err)
 	return &tapped{Node: node, server: node}
@@ -63,7 +64,7 @@ func (c tappedConn) Do(commands []driver.Command, replies []driver.Reply) error 
 		return err
 	}
 	defer conn.Close()
-	time.Sleep(c.delay)
+	time.Sleep(c.delay + time.Duration(len(commands))*c.toll)
 	err = conn.Do(commands, replies)
 	for i, command := range commands {
 		c.sent = append(c.sent, command[0])
