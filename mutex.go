@@ -134,6 +134,7 @@ func (m *mutex) lock(ctx context.Context, wait bool, site event.Site) (*Lease, e
 	if m.err != nil {
 		return nil, m.err
 	}
+	m.engine.Pace()
 	wait = wait && m.spec.Config.MaxWait != 0
 	if m.slots != nil {
 		lease, err := m.engine.LockSlot(ctx, m.slots, &m.spec, wait, site)

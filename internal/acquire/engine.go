@@ -3,6 +3,7 @@ package acquire
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorlock/quorlock/driver"
@@ -25,6 +26,7 @@ type Engine struct {
 	pools    pools
 	throttle throttle
 	blocked  blockedCalls
+	arrivals atomic.Int64 // in the present wave: see Pace
 
 	calls    *inflight.Counter // those that may still have something to withdraw
 	stopping chan struct{}     // closed by Shutdown or Close

@@ -42,3 +42,6 @@ func (c *Counter) Drain() <-chan struct{} {
 	}
 	return c.idle
 }
+
+// Count returns how much work is in progress.
+func (c *Counter) Count() int64 { return c.count.Load() &^ draining }

@@ -125,7 +125,7 @@ func (s scene) warm(locker *quorlock.Locker) *quorlock.Locker {
 	rig.Eventually(s, "every node to grant a lock", func() bool {
 		name := freshName()
 		lease := s.Lock(locker.Mutex(name))
-		defer s.Unlock(lease)
+		defer func() { _ = lease.Unlock(s.Ctx) }() // which is retried if it times out
 		for range 20 {
 			if s.Copies(name) == len(s.Admins) {
 				return true
