@@ -28,8 +28,8 @@ type Node interface {
 
 // Conn is a connection to one server.
 type Conn interface {
-	// Do sends commands as one pipeline, once, and stores the reply to commands[i] in replies[i]. It has no timeout, and
-	// keeps neither slice. Only one Do runs at a time.
+	// Do sends commands as one pipeline on one network connection, once, and stores the reply to commands[i] in
+	// replies[i]. It has no timeout, and keeps neither slice. Only one Do runs at a time.
 	//
 	// A server's refusal of a command is in that command's reply. An error from Do means that the connection is broken,
 	// and that any of the commands may have run or may still run.
@@ -38,9 +38,6 @@ type Conn interface {
 	// Close closes the connection, and makes a Do that is running return at once. It does not block, and may be called
 	// from any goroutine and more than once.
 	Close()
-
-	// Dedicated reports whether every Do uses the same network connection. If not, each Do still uses only one.
-	Dedicated() bool
 }
 
 // Cluster is a Node whose keys are spread over masters by slot. Its own Dial and Listen reach any one of its servers.

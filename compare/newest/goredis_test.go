@@ -23,9 +23,8 @@ import (
 func dial(t *testing.T, options *redis.Options) driver.Conn {
 	node, err := goredisdriver.New(rig.Closing(t, redis.NewClient(options)))
 	require.NoError(t, err)
-	conn := drivertest.Dial(t, node)
-	require.True(t, conn.Dedicated())
-	return conn
+	require.True(t, drivertest.Own(t, node))
+	return drivertest.Dial(t, node)
 }
 
 func TestAMultiDBClientIsRefused(t *testing.T) {

@@ -49,8 +49,6 @@ type borrowedConn struct {
 	cancel context.CancelFunc
 }
 
-func (c *borrowedConn) Dedicated() bool { return false }
-
 func (c *borrowedConn) Close() { c.cancel() }
 
 func (c *borrowedConn) Do(commands []driver.Command, replies []driver.Reply) error {

@@ -75,7 +75,7 @@ func TestHooksApplyInOrderWheneverTheyWereAdded(t *testing.T) {
 	server := rig.Start(t)
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	conn := drivertest.Dial(t, nodeOf(t, client))
-	require.True(t, conn.Dedicated(), "this version of go-redis keeps its hooks elsewhere: see private.go")
+	require.True(t, drivertest.Own(t, nodeOf(t, client)), "this version of go-redis keeps its hooks elsewhere: see private.go")
 	for _, prefix := range []string{"a:", "b:"} {
 		drivertest.Do(t, conn, "set k v")
 		client.AddHook(prefixKeys(prefix))
@@ -91,7 +91,7 @@ func TestAClusterServerHasTheHooksOfItsNode(t *testing.T) {
 	cluster := nodeOf(t, client).(driver.Cluster)
 	client.OnNewNode(func(node *redis.Client) { node.AddHook(prefixKeys("a:")) })
 	conn := drivertest.Dial(t, cluster.Server(servers.Addrs()[0]))
-	require.True(t, conn.Dedicated())
+	require.True(t, drivertest.Own(t, cluster.Server(servers.Addrs()[0])))
 	assert.Contains(t, drivertest.Do(t, conn, "set k v", "client info")[1].Text, " flags=N ", "a replica must redirect it")
 	assert.Equal(t, "v", servers.Masters[0].Do("get", "a:k"))
 }

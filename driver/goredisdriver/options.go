@@ -9,7 +9,7 @@ import (
 // inherited lists the user's options that say who connects, and to what. Options are reached by name, so that those of
 // a newer go-redis apply although this package also compiles with an older one.
 var inherited = []string{
-	"Network", "Addr", "NodeAddress", "DB", "Protocol", "ClientName", "OTelRecorder",
+	"Network", "Addr", "NodeAddress", "DB", "ClientName", "OTelRecorder",
 	"Username", "Password", "AuthEmptyPassword",
 	"CredentialsProvider", "CredentialsProviderContext", "StreamingCredentialsProvider",
 }
@@ -19,6 +19,7 @@ var inherited = []string{
 func singleUseOptions(user *redis.Options) *redis.Options {
 	const never, noDeadline = -1, -2
 	options := &redis.Options{
+		Protocol:        2, // with 3, go-redis looks for a notification before each reply
 		PoolSize:        1,
 		MaxRetries:      never,
 		ConnMaxIdleTime: never,

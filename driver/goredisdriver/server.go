@@ -106,8 +106,6 @@ type conn struct {
 	cancel   context.CancelFunc
 }
 
-func (c *conn) Dedicated() bool { return true }
-
 func (c *conn) Close() {
 	c.cancel()
 	c.session.close()

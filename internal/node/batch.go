@@ -15,11 +15,10 @@ const none = -1
 // batch is one pipeline: plain SETs, then scripts, then WAIT, then the check. A connection reuses its batch, and only
 // whoever makes the round trip touches it.
 type batch struct {
-	conn *conn
-	link *link
-	node *Node
-	last fullCheck
-	took time.Duration // the connection's last round trip
+	conn         *conn
+	link         *link
+	node         *Node
+	fullyChecked time.Time // when the connection's latest full check that passed was sent
 
 	results  []result // one for each op
 	began    time.Time
@@ -84,7 +83,6 @@ func (b *batch) send() {
 		b.replies = append(b.replies, make([]driver.Reply, len(b.commands))...)
 		err := b.conn.do(b.commands, b.replies)
 		b.replied = time.Now()
-		b.took = b.replied.Sub(b.began)
 		b.answered = err == nil
 		b.decode(err)
 	}

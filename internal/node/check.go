@@ -11,40 +11,22 @@ import (
 // Votes are judged by the view that the link had before it sent them. So each batch that votes ends with a check, on the
 // same connection, that the server still matches that view. If it does not, the votes are void.
 //
-// The full check reads the marker, the clock and INFO. The light check reads only the server's pin in place of
-// all INFO, and stands on a full one that came just before it.
+// The full check reads the marker, the clock and four sections of INFO. The light check reads one section, for the
+// replication id. That is new after each start and each promotion, and with the first replica.
 
-const (
-	// lightCheckLife is the most time from a full check's request to the reply of a light one that stands on it.
-	lightCheckLife = 100 * time.Millisecond
-	// lightCheckUntil leaves the time for that reply.
-	lightCheckUntil = 80 * time.Millisecond
-)
+// fullCheckEvery bounds how late a busy connection learns of a new eviction policy.
+const fullCheckEvery = 500 * time.Millisecond
 
 var (
-	clientIDCommand = driver.Command{"client", "id"}
-	timeCommand     = driver.Command{"time"}
-	pinCommands     = []driver.Command{{"info", "replication"}, clientIDCommand}
+	timeCommand        = driver.Command{"time"}
+	replicationCommand = driver.Command{"info", "replication"}
 )
 
-// pin shows that a connection leads to the same server, and that the server has kept its data.
-type pin struct {
-	replicationID string // new after each start, and each promotion: one that was a replica for a moment has another
-	clientID      int64
-}
-
-// fullCheck is a connection's latest full check that passed.
-type fullCheck struct {
-	view  *view
-	asked time.Time
-	pin   pin
-}
-
-// pinned reports whether the connection's pin shows that the server is still the one that a full check read.
-// A proxy may keep the client id through a failover, so no replica may exist: not even one that has lost its master.
-func (b *batch) pinned() bool {
-	v := b.view
-	return v.direct && !v.replicated && !v.shards[0].info.HadReplicas && b.conn.wire.Dedicated()
+// allowsLightCheck reports whether an unchanged replication id shows that the server is as the view has it. A proxy may
+// make the id up, and replicas come and go under one id.
+func (v *view) allowsLightCheck() bool {
+	info := &v.shards[0].info
+	return v.direct && info.ReplicationID != "" && !v.replicated && !info.HadReplicas
 }
 
 // inScript reports whether the check must run as a script, to reach the right server or to read its INFO.
@@ -52,10 +34,10 @@ func (v *view) inScript() bool {
 	return v.source == infoInScript || v.layout == sharded || v.shards[0].key.Key == ""
 }
 
-// appendCheck ends the batch with a check. A light one could come too late for a renewal, which may take long.
-func (b *batch) appendCheck(renews bool) {
+// appendCheck ends the batch with a check.
+func (b *batch) appendCheck() {
 	v := b.view
-	b.light = b.pinned() && !renews && b.last.view == v && b.began.Sub(b.last.asked)+b.took < lightCheckUntil
+	b.light = v.allowsLightCheck() && b.began.Sub(b.fullyChecked) < fullCheckEvery
 	b.check = len(b.commands)
 	if v.inScript() {
 		for i := range v.shards {
@@ -65,28 +47,18 @@ func (b *batch) appendCheck(renews bool) {
 		b.addWords("get", v.shards[0].key.Key)
 		b.add(timeCommand)
 	}
-	if v.source == infoBeside && !b.light {
+	switch {
+	case b.light:
+		b.add(replicationCommand)
+	case v.source == infoBeside:
 		b.commands = append(b.commands, infoCommands...)
-	}
-	if b.pinned() {
-		b.commands = append(b.commands, pinCommands...)
 	}
 }
 
 // judgeCheck returns nil if the server matches the view.
 func (b *batch) judgeCheck() error {
-	replies := b.replies[b.check:]
-	var found pin
-	if at := len(replies) - len(pinCommands); b.pinned() {
-		found = pin{protocol.ReplicationID(replies[at].Text), replies[at+1].Int}
-		replies = replies[:at]
-	}
-	if b.light && (found != b.last.pin || b.replied.Sub(b.last.asked) >= lightCheckLife) {
-		b.last = fullCheck{}
-		return errChanged
-	}
 	for i := range b.view.shards {
-		if err := b.judgeShard(i, replies); err != nil {
+		if err := b.judgeShard(i, b.replies[b.check:]); err != nil {
 			b.link.guard.contradict(b.view)
 			return err
 		}
@@ -95,7 +67,7 @@ func (b *batch) judgeCheck() error {
 		b.link.guard.contradict(b.view) // by the next vote, the master may have a slot for a marker
 	}
 	if !b.light {
-		b.last = fullCheck{b.view, b.began, found}
+		b.fullyChecked = b.began
 	}
 	return nil
 }
@@ -114,6 +86,8 @@ func (b *batch) judgeShard(i int, replies []driver.Reply) error {
 		// An older connection would take the survey, and the release of what was just written, to the server that was replaced.
 		b.link.redial(b.conn.born)
 		return errChanged
+	case b.light && peek.Info.ReplicationID != s.info.ReplicationID:
+		return errChanged
 	case peek.Marker != s.text || !b.link.matches(s, peek):
 		return errChanged
 	}
@@ -130,7 +104,10 @@ func (b *batch) readCheck(i int, replies []driver.Reply) (peek protocol.Peek, er
 		peek, err = protocol.DecodeMarkerAndTime(replies[0], replies[1])
 	}
 	switch {
-	case b.light || v.source == infoHidden:
+	case b.light:
+		peek.Info = v.shards[i].info
+		peek.Info.ReplicationID, peek.Info.Role = protocol.ParseReplication(replies[len(replies)-1].Text)
+	case v.source == infoHidden:
 		peek.Info = v.shards[i].info
 	case v.source == infoBeside:
 		peek.Info = joinInfo(replies[len(replies)-len(infoCommands):])

@@ -33,8 +33,7 @@ func (*readOnlyServer) Do(_ []driver.Command, replies []driver.Reply) error {
 	return nil
 }
 
-func (*readOnlyServer) Close()          {}
-func (*readOnlyServer) Dedicated() bool { return true }
+func (*readOnlyServer) Close() {}
 
 type faults chan error
 

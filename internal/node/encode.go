@@ -10,7 +10,7 @@ import (
 // encode builds the batch's commands.
 func (b *batch) encode() {
 	b.newCall()
-	checks, renews := false, false
+	checks := false
 	for i := range b.results {
 		r := &b.results[i]
 		if r.err != nil || !b.admit(r) {
@@ -18,7 +18,6 @@ func (b *batch) encode() {
 		}
 		b.encodeOp(r)
 		checks = checks || r.op.needsState()
-		renews = renews || r.op.Kind == Renew
 	}
 	// The shared script goes last: an op has its own only when it is redone, which puts it ahead of the others on its key.
 	for i := 1; i < len(b.calls); i++ {
@@ -27,7 +26,7 @@ func (b *batch) encode() {
 	b.encodeCall(&b.calls[0])
 	if checks {
 		b.appendWait()
-		b.appendCheck(renews)
+		b.appendCheck()
 	}
 }
 

@@ -65,7 +65,7 @@ type view struct {
 	source   infoSource
 	eviction quorum.Eviction
 	policy   string
-	// direct is true if a connection's client id shows that it still leads to the same run of the server.
+	// direct is true if INFO shows the same run of the server to commands as to scripts.
 	direct bool
 	// safeNX is true if SET NX is known to spare the key of readers.
 	safeNX bool

@@ -23,7 +23,6 @@ type agreeable struct {
 
 func (s *agreeable) Dial(context.Context) (driver.Conn, error) { return s, nil }
 func (*agreeable) Close()                                      {}
-func (*agreeable) Dedicated() bool                             { return true }
 
 func (s *agreeable) Do(commands []driver.Command, replies []driver.Reply) error {
 	if len(commands) != 1 {

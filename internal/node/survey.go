@@ -305,10 +305,10 @@ func (s *survey) testDirect() error {
 		s.next.direct = s.old != nil && s.old.direct
 		return nil
 	}
-	// A proxy may hang up on these. The survey then runs again, without them.
-	replies, err := s.ask(infoCommands[0], clientIDCommand)
+	// A proxy may hang up on this. The survey then runs again, without it.
+	replies, err := s.ask(infoCommands[0])
 	if err == nil {
-		s.next.direct = joinInfo(replies[:1]).Run == run && replies[1].Kind == driver.Integer
+		s.next.direct = joinInfo(replies).Run == run
 	}
 	return err
 }

@@ -61,9 +61,10 @@ func DecodeMarkerAndTime(marker, clock driver.Reply) (Peek, error) {
 
 // Info is what matters of INFO. A field that the server hides is zero.
 type Info struct {
-	Run    string
-	Parent string // master_replid2, which is "" until a promotion
-	Uptime time.Duration
+	Run           string
+	ReplicationID string
+	Parent        string // master_replid2, which is "" until a promotion
+	Uptime        time.Duration
 	// Followed is true if its backlog shows that it has followed its Parent since it started.
 	Followed bool
 	// Role is "master" or "slave".
@@ -78,8 +79,10 @@ type Info struct {
 	Policy string
 }
 
-// ReplicationID returns master_replid from the text of INFO.
-func ReplicationID(text string) string { return infoField(text, "master_replid") }
+// ParseReplication reads only the replication id and the role from the text of INFO.
+func ParseReplication(text string) (id, role string) {
+	return infoField(text, "master_replid"), infoField(text, "role")
+}
 
 // ParseInfo reads the text of INFO's sections.
 func ParseInfo(text string) Info {
@@ -90,9 +93,9 @@ func ParseInfo(text string) Info {
 		Parent:      parent(infoField(text, "master_replid2")),
 		Uptime:      time.Duration(uptime) * time.Second,
 		Followed:    backlogStart > 0 && backlogStart < number(infoField(text, "second_repl_offset")),
-		Role:        infoField(text, "role"),
 		HadReplicas: infoField(text, "repl_backlog_active") == "1",
 	}
+	info.ReplicationID, info.Role = ParseReplication(text)
 	if arrivals := number(infoField(text, "sync_full")) + number(infoField(text, "sync_partial_ok")); arrivals > 0 {
 		info.Departures = int(arrivals - number(infoField(text, "connected_slaves")))
 	}

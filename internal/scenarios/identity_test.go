@@ -23,15 +23,12 @@ import (
 // tapped is a node whose connections a test can watch, and lead to another server without closing them.
 type tapped struct {
 	driver.Node
-	shared bool                      // its connections are not dedicated
-	cuts   func(driver.Command) bool // if set, a pipeline with such a command breaks its connection unsent
+	cuts func(driver.Command) bool // if set, a pipeline with such a command breaks its connection unsent
 
-	mu       sync.Mutex
-	server   driver.Node
-	clientID int64
-	delay    time.Duration // of each pipeline
-	toll     time.Duration // of each command
-	sent     []string      // the commands' names
+	mu     sync.Mutex
+	server driver.Node
+	toll   time.Duration // of each command
+	sent   []string      // the commands' names
 }
 
 func (s scene) tap(server interface{ Addr() string }) *tapped {
@@ -50,8 +47,7 @@ func (n *tapped) Dial(context.Context) (driver.Conn, error) { return tappedConn{
 
 type tappedConn struct{ *tapped }
 
-func (tappedConn) Close()            {}
-func (c tappedConn) Dedicated() bool { return !c.shared }
+func (tappedConn) Close() {}
 
 func (c tappedConn) Do(commands []driver.Command, replies []driver.Reply) error {
 	c.mu.Lock()
@@ -64,48 +60,31 @@ func (c tappedConn) Do(commands []driver.Command, replies []driver.Reply) error 
 		return err
 	}
 	defer conn.Close()
-	time.Sleep(c.delay + time.Duration(len(commands))*c.toll)
+	time.Sleep(time.Duration(len(commands)) * c.toll)
 	err = conn.Do(commands, replies)
-	for i, command := range commands {
+	for _, command := range commands {
 		c.sent = append(c.sent, command[0])
-		if command[0] == "client" {
-			replies[i].Int = c.clientID
-		}
 	}
 	return err
 }
 
-// A server that restarts from a snapshot has the same marker, so only its run id gives it away. Reading that is skipped
-// just after it was read, unless the connection may lead elsewhere by now.
-func TestAServersIdentityIsReadAgainUnlessItsConnectionShowsIt(t *testing.T) {
-	type change struct {
-		shared, replica bool
-		clientID        int64
-		pause, delay    time.Duration
-	}
-	forEach(t, map[string]change{
-		"another client id":          {clientID: 1},
-		"a borrowed connection":      {shared: true},
-		"a server that had replicas": {replica: true},
-		"a late request":             {pause: 110 * time.Millisecond},
-		"a late reply":               {delay: 110 * time.Millisecond},
-	}, func(t *testing.T, c change) {
+// A server that restarts from a snapshot has the same marker, so only INFO gives it away.
+func TestAServersIdentityIsReadBehindEveryVote(t *testing.T) {
+	forEach(t, map[string]bool{"by the light check": false, "by the full check": true}, func(t *testing.T, hadReplica bool) {
 		s := newScene(t, 1)
-		if c.replica {
+		if hadReplica {
 			s.lagging()
 		}
 		slow := s.lasting(time.Hour, single.WithReplicaAcks(0))
 		node, restored := s.tap(s.Servers[0]), rig.Start(s)
-		node.shared = c.shared
 		next := s.tap(restored).Node
 		locker := rig.Open(s, []driver.Node{node}, slow...)
 		own := s.Lock(locker.Mutex("own"))
 		restored.Do("set", markerKey, s.Servers[0].Do("get", markerKey))
 		s.Lock(s.newcomer(slow...).Mutex("job"))
 
-		s.Renew(own) // which reads the identity
-		time.Sleep(c.pause)
-		node.update(func() { node.server, node.clientID, node.delay = next, c.clientID, c.delay })
+		s.Renew(own) // so that a full check is recent
+		node.update(func() { node.server = next })
 		_ = s.Fails(locker.Mutex("job"), quorlock.ErrUnavailable)
 	})
 }

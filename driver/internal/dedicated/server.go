@@ -98,8 +98,6 @@ type conn struct {
 	closed    atomic.Bool
 }
 
-func (c *conn) Dedicated() bool { return true }
-
 func (c *conn) Close() {
 	if !c.closed.Swap(true) {
 		go c.wire.Close()

@@ -124,7 +124,7 @@ end
 -- a new number: at least the proposal in "~proposal", if that is within a second of the server's clock, or else that clock.
 function ops.fence(key, counter, value, _, arg)
   local st = state(key)
-  if st == READERS or not has_token(key, st, value) then
+  if st ~= value and (st == READERS or not has_token(key, st, value)) then
     return 0
   end
   local n, wanted = tonumber(call('GET', counter) or 0), tonumber(string.sub(arg, 2))

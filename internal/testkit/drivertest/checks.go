@@ -77,7 +77,7 @@ func refusals(s suite) {
 	assert.Equal(s, text("v"), replies[1])
 
 	// go-redis also gives up the connection after it. It may then fail, but not go on with another.
-	if replies, err := Try(conn, "client id"); err == nil && conn.Dedicated() {
+	if replies, err := Try(conn, "client id"); err == nil && !s.driver.Borrows {
 		assert.Equal(s, id, replies[0])
 	}
 }
@@ -101,7 +101,6 @@ func dedicated(s suite) {
 	server := rig.Start(s)
 	node := s.open(at(server))
 	a, b := Dial(s, node), Dial(s, node)
-	require.Equal(s, !s.driver.Borrows, a.Dedicated())
 	if s.driver.Borrows {
 		return
 	}

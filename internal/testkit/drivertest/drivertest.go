@@ -150,3 +150,8 @@ func integer(n int64) driver.Reply { return driver.Reply{Kind: driver.Integer, I
 func array(items ...driver.Reply) driver.Reply {
 	return driver.Reply{Kind: driver.Array, Items: append([]driver.Reply{}, items...)}
 }
+
+// Own reports whether two connections of node are two connections to its server, as borrowed ones are not.
+func Own(t testing.TB, node driver.Node) bool {
+	return Do(t, Dial(t, node), "client id")[0].Int != Do(t, Dial(t, node), "client id")[0].Int
+}

@@ -38,9 +38,6 @@ type outcome struct {
 	clockKnown int // for link.clockKnown
 }
 
-// Dedicated implements driver.Conn.
-func (c *conn) Dedicated() bool { return !c.link.process.pooled }
-
 // Close implements driver.Conn. It does without the world's mutex, as a Locker may hold its own.
 func (c *conn) Close() { c.closing.Do(func() { close(c.closed) }) }
 

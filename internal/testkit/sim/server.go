@@ -66,10 +66,6 @@ func (s *server) boot(items map[string]item) {
 	s.followed, s.syncs = false, 0
 	s.scripts, s.items = map[string]bool{}, map[string]item{}
 	maps.Copy(s.items, items)
-	// Client ids start again, so an old one can return. A proxy that passes for Redis itself has its own.
-	if !s.world.proxied || s.world.info != infoEverywhere {
-		s.lastClientID = 0
-	}
 }
 
 func (s *server) newID() string { return sha1Hex(fmt.Sprint(s.name, s.runs, s.promotions)) }
@@ -93,8 +89,6 @@ func (s *server) dispatch(c *session, name string, args []string) reply {
 	switch name {
 	case "time":
 		c.readClock = true
-	case "client":
-		return count(c.id)
 	case "eval":
 		hash := s.world.lua.load(args[0])
 		s.scripts[hash] = true
