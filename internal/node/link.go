@@ -107,6 +107,16 @@ func (l *link) hasRoom() bool {
 	return l.backlog() > 0 && l.flights < limit
 }
 
+// trails reports whether a few ops wait behind a flight that the other nodes have decided already. They are likely to be
+// decided without this node too, so they go together when that flight is back, or has stalled.
+func (l *link) trails() bool {
+	if !l.near || l.flights == 0 || l.renewals.len > 0 || l.others.len >= ampleBatch || time.Since(l.heard) >= stallAfter {
+		return false
+	}
+	awaited := func(c *conn) bool { return len(c.ops) > 0 && !c.ops[len(c.ops)-1].Obsolete.Load() }
+	return !slices.ContainsFunc(l.conns, awaited)
+}
+
 // dispatch makes sure that a connection is coming, if there is work and room for it.
 func (l *link) dispatch() {
 	coming := l.awake
@@ -115,6 +125,8 @@ func (l *link) dispatch() {
 	}
 	switch {
 	case coming > 0 || !l.hasRoom():
+	case l.trails():
+		l.arm(l.heard.Add(stallAfter))
 	case len(l.idle) > 0:
 		l.awake++
 		l.popIdle().wake <- struct{}{}

@@ -44,6 +44,24 @@ func TestAReleaseDoesNotOvertakeItsAcquire(t *testing.T) {
 	assert.Equal(t, "0", b.server.Do("exists", "job"))
 }
 
+func TestAStalledFlightThatNobodyAwaitsHoldsUpNoOtherOperation(t *testing.T) {
+	b := newBench(t)
+	for range 100 { // until the server counts as near
+		b.owner(1).do(node.Inspect, 1, quorum.No)
+	}
+	defer b.link.HoldOpen()()
+	decided := b.owner(1).op(node.Inspect, 1, "job")
+	decided.Timeouts.Usual = time.Hour
+	decided.Obsolete.Store(true)
+	b.Submit(decided, nil)
+	time.Sleep(5 * time.Millisecond) // so that the two do not share a batch
+
+	a := b.owner(2)
+	other := a.op(node.Acquire, 1, "other")
+	other.Timeouts.Usual = 3 * time.Second
+	assert.Equal(t, quorum.Yes, a.run(other))
+}
+
 func TestConcurrentOperationsShareRoundTrips(t *testing.T) {
 	b := newBench(t)
 	b.link.Set(proxy.Stalled)
