@@ -56,15 +56,14 @@ type Watch struct {
 	dog    *Dog
 	target Target
 	until  atomic.Pointer[time.Time] // the end of validity; read without the lock
-	first  time.Time                 // where until points at first, which spares an allocation
 	due    time.Time                 // the next renewal, or the end of validity
 	index  int                       // in dog.watches; -1 once it is over
 }
 
 // Watch starts to watch target. It returns ErrClosed after Close.
 func (d *Dog) Watch(target Target, term Term) (*Watch, error) {
-	w := &Watch{dog: d, target: target, first: term.Until}
-	w.until.Store(&w.first)
+	w := &Watch{dog: d, target: target}
+	w.setUntil(term.Until)
 	w.due = w.next(term.RenewAt)
 	d.mu.Lock()
 	defer d.mu.Unlock()

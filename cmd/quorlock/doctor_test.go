@@ -106,7 +106,7 @@ func TestDoctorNamesEachMissingRight(t *testing.T) {
 		}
 	}
 	optional := map[string]bool{"info": true, "publish": true, "pubsub": true, "subscribe": true,
-		"hset": true, "hsetnx": true, "hget": true, "hdel": true, "hrandfield": true, "hscan": true, "scan": true, "getrange": true}
+		"hset": true, "hmget": true, "hget": true, "hdel": true, "hrandfield": true, "hscan": true, "scan": true, "getrange": true}
 	for command := range commands {
 		c := userWith(t, fleet.Servers[0], "-"+command)
 		if optional[command] {

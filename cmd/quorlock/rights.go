@@ -45,7 +45,7 @@ func trials(key, channel string) []trial {
 	add(forLocking, false, "eval return 1 KEY", "evalsha "+strings.Repeat("0", 40)+" 1 KEY")
 	add(forLocking, true, "time", "get KEY", "mget KEY", "exists KEY", "type KEY", "pttl KEY", "set KEY x xx",
 		"pexpire KEY 1", "zadd KEY xx 0 x", "zrem KEY x", "zrange KEY 0 0", "zrangebyscore KEY 0 0", "zscore KEY x", "zcount KEY 0 0")
-	add(forRecords, true, "hset KEY x x x", "hsetnx KEY x x", "hget KEY x", "hdel KEY x", "hrandfield KEY 1 withvalues")
+	add(forRecords, true, "hset KEY x x x", "hmget KEY x", "hget KEY x", "hdel KEY x", "hrandfield KEY 1 withvalues")
 	add(forLocking, true, "del KEY") // after the only trial that writes
 	add(forRecords, false, "hscan KEY 0")
 	add(forListing, true, "getrange KEY 0 0")

@@ -12,7 +12,7 @@ import (
 // none is the index of a command or step that was not sent.
 const none = -1
 
-// batch is one pipeline: plain SETs, then scripts, then WAIT, then the check. A connection reuses its batch, and only
+// batch is one pipeline: first attempts, then other scripts, then WAIT, then the check. A connection reuses its batch, and only
 // whoever makes the round trip touches it.
 type batch struct {
 	conn         *conn
@@ -31,9 +31,11 @@ type batch struct {
 	words    []string // of the commands
 	commands []driver.Command
 	replies  []driver.Reply
-	calls    []scriptCall // the first is the one that names share
-	wait     int          // index of the WAIT
-	check    int          // index of the check's first command
+	firsts   []protocol.Step // for the next run of the first script
+	firstsAt int             // index of that run
+	calls    []scriptCall    // the first is the one that names share
+	wait     int             // index of the WAIT
+	check    int             // index of the check's first command
 	light    bool
 }
 
@@ -50,7 +52,8 @@ type result struct {
 	op  *Op
 	err error
 
-	command int // its own plain SET or raw command
+	command int // its plain SET, its run of the first script, or its raw command
+	first   int // its place in that run
 	call    int // its script
 	// Its places in the script. It is a plain release, or a step with maybe a reclaim before it and a fence behind it.
 	release, reclaim, step, fence int
@@ -67,7 +70,7 @@ type result struct {
 
 func (b *batch) start(ops []*Op, now time.Time) {
 	for _, op := range ops {
-		b.results = append(b.results, result{op: op, command: none, call: none, release: none, reclaim: none, step: none, fence: none})
+		b.results = append(b.results, result{op: op, command: none, first: none, call: none, release: none, reclaim: none, step: none, fence: none})
 	}
 	b.began = now
 	b.answered = false

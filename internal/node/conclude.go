@@ -86,6 +86,7 @@ func (b *batch) recover(r *result) bool {
 	case code == "NOSCRIPT":
 		op.source = true
 		b.link.noScript.Store(true)
+		b.link.noFirstScript.Store(true)
 		return true
 	case hungUp(err):
 		// The connection may just have been stale, unless the server was failing already or this has gone on for long.
@@ -96,7 +97,7 @@ func (b *batch) recover(r *result) bool {
 		b.link.crossSlot.Store(true)
 		b.link.guard.contradict(b.view)
 		return true
-	case code == "NOPERM" && !op.alone && r.call != none:
+	case code == "NOPERM" && !op.alone && (r.call != none || r.first != none):
 		op.alone, op.scripted = true, true // one forbidden key fails a whole script
 		return true
 	case (code == "TRYAGAIN" || code == "CROSSSLOT") && !op.bare:

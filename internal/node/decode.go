@@ -67,6 +67,8 @@ func (b *batch) decodeOp(r *result) {
 
 func (b *batch) decodeCommand(r *result, reply driver.Reply) {
 	switch {
+	case r.first != none:
+		r.take(protocol.FirstResult(reply, r.first))
 	case reply.Kind == driver.Failure:
 		r.err = reply.Err()
 	case r.op.Kind == Raw:

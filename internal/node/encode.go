@@ -19,6 +19,7 @@ func (b *batch) encode() {
 		b.encodeOp(r)
 		checks = checks || r.op.needsState()
 	}
+	b.encodeFirsts()
 	// The shared script goes last: an op has its own only when it is redone, which puts it ahead of the others on its key.
 	for i := 1; i < len(b.calls); i++ {
 		b.encodeCall(&b.calls[i])
@@ -107,7 +108,7 @@ func (b *batch) encodeOp(r *result) {
 	case op.Kind == Raw:
 		r.command = b.add(op.Command)
 	case r.shortcut && b.needsRecords(op):
-		r.step = b.addStep(r, protocol.Step{Name: protocol.StepFirst, Key: op.Key, Value: op.Value, TTL: op.TTL})
+		b.addFirst(r)
 	case r.shortcut:
 		r.command = b.addWords("set", op.Key, string(op.Value), "nx", "px", protocol.FormatMillis(op.TTL))
 	case op.Kind == Release && !op.scripted && !op.Shared && op.Keep == 0 && !op.Trace.is(traceQueued) && !b.node.hot.has(op.hash):
@@ -123,6 +124,29 @@ func (b *batch) encodeOp(r *result) {
 			Name: protocol.StepFence, Key: op.Key, Side: b.view.keys.Counter(op.Key), Value: op.Value, Arg: protocol.DrawArg(op.Sent),
 		})
 	}
+}
+
+// addFirst puts r's op into the next run of the first script.
+func (b *batch) addFirst(r *result) {
+	r.first = len(b.firsts)
+	b.firsts = append(b.firsts, protocol.Step{Key: r.op.Key, Value: r.op.Value, TTL: r.op.TTL})
+	if r.first == 0 {
+		b.firstsAt = b.add(nil)
+	}
+	r.command = b.firstsAt
+	if b.view.layout != oneKeyspace {
+		b.encodeFirsts()
+	}
+}
+
+func (b *batch) encodeFirsts() {
+	if len(b.firsts) == 0 {
+		return
+	}
+	from := len(b.words)
+	b.words = protocol.AppendFirsts(b.words, b.firsts, b.view.keys.Records(b.firsts[0].Key), b.link.noFirstScript.Swap(false))
+	b.commands[b.firstsAt] = b.words[from:]
+	b.firsts = emptied(b.firsts)
 }
 
 // encodeReclaim has a holder set its key again before it uses it, where the node may have lost it.

@@ -46,7 +46,9 @@ func TestAReleaseDoesNotOvertakeItsAcquire(t *testing.T) {
 
 func TestAStalledFlightThatNobodyAwaitsHoldsUpNoOtherOperation(t *testing.T) {
 	b := newBench(t)
-	for range 100 { // until the server counts as near
+	b.owner(1).do(node.Inspect, 1, quorum.No)
+	time.Sleep(1100 * time.Millisecond) // the timer of that dial would end the wait too
+	for range 100 {                     // until the server counts as near
 		b.owner(1).do(node.Inspect, 1, quorum.No)
 	}
 	defer b.link.HoldOpen()()

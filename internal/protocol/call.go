@@ -21,7 +21,6 @@ type Step struct {
 // The names of the steps.
 const (
 	StepLock      = "lock"
-	StepFirst     = "first"
 	StepRepair    = "repair"
 	StepReclaim   = "reclaim"
 	StepRenew     = "renew"
@@ -122,7 +121,7 @@ func (c *Call) AppendCommand(words []string) []string {
 			words = append(words, cmp.Or(steps[i].Side, steps[i].Key))
 		}
 	}
-	words = append(words, cmp.Or(c.Records, words[first]), cmp.Or(c.Marker, words[first]))
+	words = append(words, cmp.Or(c.Marker, words[first]), cmp.Or(c.Records, words[first]))
 	words = append(words, c.Settings, strconv.Itoa(len(c.Releases)))
 	for i := range c.Releases {
 		words = append(words, string(c.Releases[i].Value))
@@ -198,7 +197,7 @@ func (e StepError) Unwrap() error { return e.ServerError }
 func decodeResult(reply driver.Reply, at int, step string) Result {
 	switch item := reply.Item(at); item.Kind {
 	case driver.Integer:
-		return Result{Yes: item.Int == 1, Again: item.Int == 0 && step == StepFirst}
+		return Result{Yes: item.Int == 1}
 	case driver.String:
 		return Result{Err: StepError{driver.ServerError(item.Text)}}
 	case driver.Array:

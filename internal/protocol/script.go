@@ -16,7 +16,8 @@ import (
 var luaFiles embed.FS
 
 var (
-	batchScript   = loadScript("batch", "record", "key", "queue", "ops")
+	batchScript   = loadScript("head", "batch", "record", "key", "queue", "ops")
+	firstScript   = loadScript("head", "record", "first")
 	releaseScript = loadScript("release")
 	peekScript    = loadScript("peek")
 	markScript    = loadScript("mark")

@@ -1,8 +1,8 @@
--- batch.lua, record.lua, key.lua, queue.lua and ops.lua are joined into one script, which runs a batch of steps. One
--- script means that a missing script fails all of them or none.
+-- head.lua, batch.lua, record.lua, key.lua, queue.lua and ops.lua are joined into one script, which runs a batch of steps.
+-- One script means that a missing script fails all of them or none.
 --
--- KEYS: each step's lock key; then each one's side key (its queue, fence counter or spent token); then the records and
---       the marker. A side key that is not wanted repeats its lock key, and the last two repeat the first key.
+-- KEYS: each step's lock key; then each one's side key (its queue, fence counter or spent token); then the marker and
+--       the records. A side key that is not wanted repeats its lock key, and the last two repeat the first key.
 -- ARGV: 1 the settings, "<evicts: 0 or 1><counts subscribers: 0 or 1><quarantine in ms> <the sender's channel>";
 --       2 the number of plain releases, which come first and have one argument, their value.
 --       Each other step has four: its name, its value, a time in ms, and an argument of its own.
@@ -10,9 +10,7 @@
 -- plain releases succeeded, and a result for each of the other steps.
 --
 -- Any step may run twice, or late. Numbers above 10^14 go through string.format, as '..' rounds them.
-local KEYS, ARGV, call, try = KEYS, ARGV, redis.call, redis.pcall
 local plain, count = ARGV[2] + 0, #KEYS / 2 - 1
-local records = KEYS[#KEYS - 1] ~= KEYS[1] and KEYS[#KEYS - 1]
 
 -- The common case: releases of keys that nobody waits for. It comes before the functions, as defining them takes time on
 -- each run.
@@ -33,23 +31,10 @@ if released and plain > 0 then
   end
 end
 
-local marker_key = KEYS[#KEYS] ~= KEYS[1] and KEYS[#KEYS]
+local marker_key = KEYS[#KEYS - 1] ~= KEYS[1] and KEYS[#KEYS - 1]
 local evicts, counts_subscribers = string.sub(ARGV[1], 1, 1) == '1', string.sub(ARGV[1], 2, 2) == '1'
 local space = string.find(ARGV[1], ' ', 1, true)
 local quarantine, channel = tonumber(string.sub(ARGV[1], 3, space - 1)), string.sub(ARGV[1], space + 1)
-
--- must runs a command that a user may lack the right to, and names it if it fails: not every server does.
-local function must(command, ...)
-  local reply = try(command, ...)
-  if type(reply) == 'table' and reply.err then
-    error(reply.err .. ' (' .. command .. ')', 0)
-  end
-  return reply
-end
-
-local time = must('TIME')
-local now_us = time[1] * 1000000 + time[2]
-local now = math.floor(now_us / 1000)
 
 -- A key is long if the quarantine alone cannot protect it.
 local function long(ms) return quarantine > 0 and ms > quarantine end

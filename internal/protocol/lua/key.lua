@@ -14,6 +14,12 @@ local function attempt(value) return tonumber(string.sub(value, 36, 43), 16) end
 local function kept(value) return 'k' .. string.sub(value, 2) end
 local function revoked(value) return 'r' .. string.sub(value, 2) end
 
+local function record(key, value, ms)
+  if records and (evicts or long(ms)) then
+    new_records = new_records + must('HSET', records, key, record_text(value, ms))
+  end
+end
+
 -- settle drops some dead readers, and makes the key expire at the last reader's deadline.
 local function settle(key)
   for _, dead in ipairs(call('ZRANGEBYSCORE', key, 1, now, 'LIMIT', 0, 16)) do

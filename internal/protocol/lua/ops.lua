@@ -62,17 +62,6 @@ function ops.lock(key, queue, value, ms, arg)
   return ask(key, queue, value, ms, tonumber(string.sub(arg, 10)), string.sub(arg, 1, 1) == 'r', string.sub(arg, 2, 9))
 end
 
--- first is SET NX PX with a record: it takes a key that has neither, and otherwise leaves the rest to lock.
-function ops.first(key, _, value, ms)
-  if not record_new(key, value, ms) then
-    return 0
-  elseif call('SET', key, value, 'NX', 'PX', ms) then
-    return 1
-  end
-  unrecord(key)
-  return 0
-end
-
 -- The argument of repair is "<w|r><life>".
 function ops.repair(key, queue, value, ms, arg)
   return ask(key, queue, value, ms, tonumber(string.sub(arg, 2)), string.sub(arg, 1, 1) == 'r')

@@ -1,3 +1,16 @@
+-- must runs a command that a user may lack the right to, and names it if it fails: not every server does.
+local function must(command, ...)
+  local reply = try(command, ...)
+  if type(reply) == 'table' and reply.err then
+    error(reply.err .. ' (' .. command .. ')', 0)
+  end
+  return reply
+end
+
+local time = must('TIME')
+local now_us = time[1] * 1000000 + time[2]
+local now = math.floor(now_us / 1000)
+
 -- The records: a hash without a TTL, from a lock key to "<end in ms> <value>". It mirrors long keys, so that they can be
 -- copied to a node that has lost them, and all keys on a server that evicts, so that they can be restored.
 local new_records = 0
@@ -6,19 +19,6 @@ local ends = {} -- by ms, as formatting a number takes long
 local function record_text(value, ms)
   ends[ms] = ends[ms] or string.format('%.0f ', now + ms)
   return ends[ms] .. value
-end
-
-local function record(key, value, ms)
-  if records and (evicts or long(ms)) then
-    new_records = new_records + must('HSET', records, key, record_text(value, ms))
-  end
-end
-
--- record_new makes a record unless there is one, and reports whether it did.
-local function record_new(key, value, ms)
-  local made = must('HSETNX', records, key, record_text(value, ms))
-  new_records = new_records + made
-  return made == 1
 end
 
 local function unrecord(key)

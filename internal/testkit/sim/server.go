@@ -11,7 +11,7 @@ import (
 
 const readOnly = "READONLY"
 
-var writeCommands = []string{"set", "del", "pexpire", "zadd", "zrem", "hset", "hsetnx", "hdel"}
+var writeCommands = []string{"set", "del", "pexpire", "zadd", "zrem", "hset", "hdel"}
 
 // server is one Redis process. The world's mutex guards it.
 type server struct {

@@ -77,9 +77,7 @@ func (s *store) do(name string, args []string) reply {
 		return s.changeSortedSet(key, it, name == "zadd", args[1:])
 	case name[0] == 'z':
 		return readSortedSet(name, it.members, args[1:])
-	case name == "hsetnx" && it.fields[args[1]] != "":
-		return count(0)
-	case name == "hset", name == "hsetnx", name == "hdel":
+	case name == "hset", name == "hdel":
 		return s.changeHash(key, it, name != "hdel", args[1:])
 	case name[0] == 'h':
 		return s.readHash(name, it.fields, args[1:])
@@ -188,6 +186,12 @@ func (s *store) readHash(name string, fields map[string]string, args []string) r
 			return text(value)
 		}
 		return reply{}
+	case name == "hmget":
+		values := array()
+		for _, field := range args {
+			values.Items = append(values.Items, s.readHash("hget", fields, []string{field}))
+		}
+		return values
 	case name == "hrandfield" && len(args) == 2 && strings.EqualFold(args[1], "withvalues"):
 		return pairs(int(integer(args[0])))
 	case name == "hscan" && args[0] == "0":
