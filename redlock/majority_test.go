@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/redlock"
@@ -141,4 +142,20 @@ func TestTheNextHoldersFenceIsHigherOnAnyMajority(t *testing.T) {
 		assert.Greater(t, n, last)
 		last = n
 	}
+}
+
+// The earliest caller in a split vote keeps trying for the node timeout.
+func TestTryLockDoesNotTakeALaterHolderOfTwoNodesForASplit(t *testing.T) {
+	t.Parallel()
+	fleet := founded(t, 2)
+	later := protocol.NewValue(time.Now().Add(time.Hour), 1, "a host whose clock is ahead")
+	for _, server := range fleet.Servers {
+		server.Do("set", "job", string(later))
+	}
+	p := fleet.Process(quorlock.WithTTL(time.Hour), quorlock.WithNodeTimeout(time.Minute))
+	p.Links[1].Delay(100 * time.Millisecond)
+
+	_, err := p.Mutex("job").TryLock(patient(t))
+	assert.ErrorIs(t, err, quorlock.ErrLocked)
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
 }

@@ -61,8 +61,11 @@ func (c *call) attempt(r *request) (vote.Standing, error) {
 		return vote.Standing{}, err
 	}
 	s := r.round.Standing()
-	if s.Result != quorum.Refused || !r.waits() {
+	if s.Result != quorum.Refused {
 		return s, nil
+	}
+	if !r.waits() {
+		return c.hearOut(r, s), nil
 	}
 	if err := c.explain(r, s); err != nil {
 		return s, err
@@ -77,6 +80,15 @@ func (c *call) attempt(r *request) (vote.Standing, error) {
 		}
 	}
 	return s, nil
+}
+
+// hearOut waits until a refusal shows whether somebody holds the lock or the vote is split. Half of an even number of nodes
+// are enough to refuse, and too few to tell.
+func (c *call) hearOut(r *request, s vote.Standing) vote.Standing {
+	for s.Result == quorum.Refused && !s.Settled && !s.Heard && c.wait(c.ctx, r.reason, r.round.Changed(), nil) == nil {
+		s = r.round.Standing()
+	}
+	return s
 }
 
 // vote sends the next attempt, unless it is on its way, and waits until it is decided.

@@ -20,6 +20,7 @@ type Standing struct {
 	Holder   string        // of the writer that most nodes name, or ""
 	Expiry   time.Duration // the least time that a refusing key had left, or negative
 	Settled  bool          // one rival, or those ahead of this one, have enough nodes to keep it out
+	Heard    bool          // every working node has answered
 	Outdone  bool          // some rival is ahead of this one
 	Expects  bool          // every refusal is by a holder whose release will send a message here
 	Recovers bool          // a majority answered, so that the restart guard is what stands in its way
@@ -38,6 +39,7 @@ func (r *Round) Standing() Standing {
 	}
 	c := r.count()
 	s.Partial = c.Yes > 0
+	s.Heard = quorum.DecideHeard(c) != quorum.Undecided
 	s.Held = quorum.Blocks(c.No, c.Nodes)
 	s.Recovers = c.Yes+c.No+c.Pending >= quorum.Majority(c.Nodes)
 	s.Expects = true
