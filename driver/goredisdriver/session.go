@@ -38,7 +38,7 @@ func openSession(ctx context.Context, user *redis.Options, view clientView) (*se
 
 	s := &session{socket: &socket{Conn: network}, user: view}
 	if user.Protocol == 2 {
-		// Every server starts in RESP2, and go-redis logs in with AUTH where HELLO fails.
+		// Its server may hang up on HELLO. Every server starts in RESP2, and go-redis logs in with AUTH where HELLO fails.
 		s.socket.answerNext("hello", "-ERR not sent\r\n")
 	}
 	var used atomic.Bool

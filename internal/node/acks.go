@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
@@ -20,7 +19,7 @@ const (
 	briefWait = 20 * time.Millisecond
 	// replicaSearch is how often a busy link looks for a new replica where INFO is hidden.
 	replicaSearch = time.Second
-	// redialEvery is the life of a connection to a master that has lost replicas. It may have been replaced.
+	// redialEvery is the longest life of a connection to a master that has lost replicas. It may have been replaced.
 	redialEvery = time.Second
 )
 
@@ -74,6 +73,32 @@ func (s *survey) checkAddress(seen quorum.Sighting) error {
 	return nil
 }
 
+// noteDepartures records when a master without replicas is first found to have lost another. That one may have come and
+// been promoted between two looks, so that no marker has counted it.
+func (s *survey) noteDepartures() {
+	if len(s.next.shards) != 1 || s.cfg.Acks != AutoAcks {
+		return
+	}
+	switch info := &s.next.shards[0].info; {
+	case info.Replicas > 0 || !info.HadReplicas:
+	case s.old != nil && len(s.old.shards) == 1 && s.old.shards[0].info.Departures == info.Departures:
+		s.next.departed = s.old.departed
+	default:
+		s.next.departed = s.asked
+	}
+}
+
+// needsNewConnection reports whether a vote must first ask anew where the master is, as this one has lost a replica. If
+// that was promoted, holders go on there, and their keys here end within a TTL.
+func (b *batch) needsNewConnection(op *Op) bool {
+	v, guard := b.view, b.node.cfg.Guard
+	if b.node.cfg.Acks != AutoAcks || v.layout == sharded {
+		return false
+	}
+	doubted := v.replicas().marker.Fell != 0 || b.conn.born.Before(v.departed.Add(quorum.ReplicaGrace))
+	return doubted && b.began.Sub(b.conn.connected) > min(redialEvery, guard.RenewEvery(op.TTL))
+}
+
 // waitPatience is how long the batch's WAIT may block. Its reply must still arrive in time.
 func (b *batch) waitPatience() time.Duration {
 	var timeout time.Duration
@@ -91,11 +116,10 @@ func (b *batch) appendWait() {
 	}
 	switch s := b.view.replicas(); {
 	case b.node.cfg.Acks != AutoAcks || b.view.layout == sharded:
-	case s.marker.Fell != 0 || s.marker.Departed != 0:
+	case s.marker.Fell != 0:
 		// Leases have little time left when the grace ends, so no WAIT goes on beyond it.
-		left := quorum.GraceLeft(cmp.Or(s.marker.Fell, s.marker.Departed), s.now) - b.began.Sub(s.read)
+		left := quorum.GraceLeft(s.marker, s.now) - b.began.Sub(s.read)
 		patience = min(patience, max(left, briefWait))
-		b.link.redial(b.began.Add(-redialEvery))
 	case need == 0 && b.view.source == infoHidden:
 		b.link.searchReplica(b.view, b.began)
 	}

@@ -31,11 +31,10 @@ type batch struct {
 	words    []string // of the commands
 	commands []driver.Command
 	replies  []driver.Reply
-	firsts   []protocol.Step // for the next run of the first script
-	firstsAt int             // index of that run
-	calls    []scriptCall    // the first is the one that names share
-	wait     int             // index of the WAIT
-	check    int             // index of the check's first command
+	firsts   firstCall
+	calls    []scriptCall // the first is the one that names share
+	wait     int          // index of the WAIT
+	check    int          // index of the check's first command
 	light    bool
 }
 
@@ -44,6 +43,13 @@ type scriptCall struct {
 	protocol.Call
 	asking  bool
 	command int
+}
+
+// firstCall is the next run of the first script.
+type firstCall struct {
+	steps      []protocol.Step
+	withSource bool
+	command    int
 }
 
 // result is what became of one op.

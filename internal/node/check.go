@@ -119,7 +119,7 @@ func (b *batch) readCheck(i int, replies []driver.Reply) (peek protocol.Peek, er
 func (l *link) matches(s *shard, peek protocol.Peek) bool {
 	info := peek.Info
 	sameSetup := info.Policy == s.info.Policy && info.Silent == s.info.Silent && info.Replicas == s.info.Replicas &&
-		info.HadReplicas == s.info.HadReplicas
+		info.HadReplicas == s.info.HadReplicas && info.Departures == s.info.Departures
 	sighting := quorum.Sighting{Now: peek.Now, Info: info, Found: &s.marker, Known: &s.marker}
 	return sameSetup && l.wantedMarker(sighting) == s.marker
 }

@@ -38,7 +38,8 @@ func (b *batch) conclude(r *result) {
 		b.node.inbox.listen(op, r.Detail.Listening)
 	}
 	if r.redo || r.forward != nil {
-		op.scripted = op.scripted || r.written || r.contended
+		code, _ := refusalCode(r.err)
+		op.scripted = op.scripted || r.contended || r.written && code != "NOSCRIPT"
 		op.redone++
 	}
 	if op.redone > maxRedone {
@@ -86,7 +87,6 @@ func (b *batch) recover(r *result) bool {
 	case code == "NOSCRIPT":
 		op.source = true
 		b.link.noScript.Store(true)
-		b.link.noFirstScript.Store(true)
 		return true
 	case hungUp(err):
 		// The connection may just have been stale, unless the server was failing already or this has gone on for long.

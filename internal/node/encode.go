@@ -46,6 +46,9 @@ func (b *batch) admit(r *result) bool {
 		r.err = errShardedScan
 	case r.acks > 0 && b.view.layout == sharded:
 		b.refuseSetup(r, errShardedReplicas)
+	case op.Kind.IsVote() && b.needsNewConnection(op):
+		b.link.redial(b.conn.born.Add(1))
+		r.err = errOldConnection
 	case op.Kind == Acquire && b.view.eviction == quorum.EvictsAnything && !cfg.AllowEviction:
 		b.refuseSetup(r, errEviction(b.view.policy))
 	case op.Kind.IsVote() && op.Term.NewHolder() && !cfg.Guard.Admits(b.state, op.Term):
@@ -128,25 +131,28 @@ func (b *batch) encodeOp(r *result) {
 
 // addFirst puts r's op into the next run of the first script.
 func (b *batch) addFirst(r *result) {
-	r.first = len(b.firsts)
-	b.firsts = append(b.firsts, protocol.Step{Key: r.op.Key, Value: r.op.Value, TTL: r.op.TTL})
-	if r.first == 0 {
-		b.firstsAt = b.add(nil)
+	call, op := &b.firsts, r.op
+	if len(call.steps) == 0 {
+		call.command = b.add(nil) // encodeFirsts fills it in
 	}
-	r.command = b.firstsAt
+	r.command = call.command
+	r.first = len(call.steps)
+	call.steps = append(call.steps, protocol.Step{Key: op.Key, Value: op.Value, TTL: op.TTL})
+	call.withSource = call.withSource || op.source
 	if b.view.layout != oneKeyspace {
-		b.encodeFirsts()
+		b.encodeFirsts() // no other name may share it
 	}
 }
 
 func (b *batch) encodeFirsts() {
-	if len(b.firsts) == 0 {
+	call := &b.firsts
+	if len(call.steps) == 0 {
 		return
 	}
 	from := len(b.words)
-	b.words = protocol.AppendFirsts(b.words, b.firsts, b.view.keys.Records(b.firsts[0].Key), b.link.noFirstScript.Swap(false))
-	b.commands[b.firstsAt] = b.words[from:]
-	b.firsts = emptied(b.firsts)
+	b.words = protocol.AppendFirsts(b.words, call.steps, b.view.keys.Records(call.steps[0].Key), call.withSource)
+	b.commands[call.command] = b.words[from:]
+	*call = firstCall{steps: emptied(call.steps)}
 }
 
 // encodeReclaim has a holder set its key again before it uses it, where the node may have lost it.

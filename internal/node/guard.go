@@ -71,8 +71,10 @@ type view struct {
 	safeNX bool
 	// replicated is true if the server has any replica, even one that does not count yet.
 	replicated bool
-	shards     []shard // one, unless the layout is sharded; none if only reads are to be sent
-	settings   string  // for the script
+	// departed is when a master without replicas was first found to have lost its latest one, or zero.
+	departed time.Time
+	shards   []shard // one, unless the layout is sharded; none if only reads are to be sent
+	settings string  // for the script
 }
 
 // shard is one server's part of a view.

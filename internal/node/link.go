@@ -27,17 +27,16 @@ const (
 // link sends one server's ops in batches, on a few connections of its own. An idle link sends at once: ops gather while
 // others are in flight.
 type link struct {
-	node          *Node
-	server        driver.Node
-	addr          string
-	guard         guard
-	failing       atomic.Bool
-	timingOut     atomic.Bool  // it fails by silence, and not by hanging up or refusing
-	crossSlot     atomic.Bool  // it has answered CROSSSLOT
-	noScript      atomic.Bool  // it has answered NOSCRIPT, maybe too late for that op to be sent again
-	noFirstScript atomic.Bool  // the same, for the first script
-	tested        atomic.Value // the run id for which the survey has tested whether the link is direct
-	replicas      replicaHints
+	node      *Node
+	server    driver.Node
+	addr      string
+	guard     guard
+	failing   atomic.Bool
+	timingOut atomic.Bool  // it fails by silence, and not by hanging up or refusing
+	crossSlot atomic.Bool  // it has answered CROSSSLOT
+	noScript  atomic.Bool  // it has answered NOSCRIPT, maybe too late for that op to be sent again
+	tested    atomic.Value // the run id for which the survey has tested whether the link is direct
+	replicas  replicaHints
 
 	mu        sync.Mutex
 	renewals  opList // they go first

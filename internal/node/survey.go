@@ -73,6 +73,7 @@ func (s *survey) run(forVotes bool) error {
 			}
 		}
 	}
+	s.noteDepartures()
 	whole := s.next.layout == oneKeyspace
 	s.next.settings = protocol.Settings(s.next.evicts(), whole, s.cfg.Guard.Quarantine, s.link.node.channel)
 	if !forVotes || s.next.source != infoInScript || !whole && s.link.node.cluster == nil {
@@ -247,7 +248,7 @@ func (s *survey) updateMarker(key protocol.MarkerKey, peek protocol.Peek) error 
 func (l *link) wantedMarker(s quorum.Sighting) protocol.Marker {
 	marker := l.node.cfg.Guard.NextMarker(s)
 	if l.node.cfg.Acks == AutoAcks {
-		marker = quorum.WithReplicas(marker, s.Info, s.Now)
+		marker = quorum.WithReplicas(marker, s)
 	}
 	return marker
 }

@@ -51,10 +51,6 @@ type Marker struct {
 	Fell     Millis // when some were first seen to be gone, or 0
 	Acked    bool   // all replicas have this marker
 
-	Departures int    // the server's Info.Departures
-	Departed   Millis // when that was last seen to change, or 0 once the grace for it is over
-	Replicated bool   // it, or a marker that it replaced, has seen a working replica or a promotion
-
 	Format1 bool // it was read without the later fields
 }
 
@@ -64,7 +60,7 @@ var ErrMarker = errors.New("the restart marker is unreadable: delete the key <pr
 // ParseMarker reads a stored marker.
 func ParseMarker(text string) (Marker, error) {
 	fields := strings.Split(text, " ")
-	if fields[0] != "1" || len(fields) != 5 && len(fields) < 16 {
+	if fields[0] != "1" || len(fields) != 5 && len(fields) < 13 {
 		return Marker{}, ErrMarker
 	}
 	var unreadable error
@@ -84,9 +80,6 @@ func ParseMarker(text string) (Marker, error) {
 		m.Replicas = int(number(9))
 		m.Fell = Millis(number(10))
 		m.Acked = number(11) == 1
-		m.Departures = int(number(12))
-		m.Departed = Millis(number(13))
-		m.Replicated = number(14) == 1
 	}
 	return m, unreadable
 }
@@ -100,9 +93,8 @@ func (m Marker) String() string {
 }
 
 func (m Marker) afterBirth() string {
-	return fmt.Sprintf("%s %s %d %d %d %s %d %d %s %d %d %s %s",
-		flag(m.Founded), m.Run, m.Loss, m.Copy, m.Started, m.Parent, m.Replicas, m.Fell, flag(m.Acked),
-		m.Departures, m.Departed, flag(m.Replicated), m.Run)
+	return fmt.Sprintf("%s %s %d %d %d %s %d %d %s %s",
+		flag(m.Founded), m.Run, m.Loss, m.Copy, m.Started, m.Parent, m.Replicas, m.Fell, flag(m.Acked), m.Run)
 }
 
 // SameServer reports whether two markers come from one server.

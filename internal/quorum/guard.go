@@ -77,16 +77,20 @@ func (g Guard) waitAfterLoss(s *NodeState, term Term) time.Duration {
 }
 
 // waitOfSingle is how much longer a single server takes no new lock after a loss.
-func (g Guard) waitOfSingle(s *NodeState, term Term) (d time.Duration) {
+func (g Guard) waitOfSingle(s *NodeState, term Term) time.Duration {
 	m := &s.Marker
-	if m.Loss&protocol.Restart != 0 {
-		d = max(g.Quarantine, term.TTL) - since(cmp.Or(m.Started, m.Born), s)
+	afterRestart := max(g.Quarantine, term.TTL) - since(cmp.Or(m.Started, m.Born), s)
+	// Long keys are here, as all replicas acknowledged them. But the old master grants for a while.
+	afterPromotion := g.Quarantine + ReplicaGrace - s.Age
+	switch m.Loss {
+	case protocol.NoLoss:
+		return 0
+	case protocol.Restart:
+		return afterRestart
+	case protocol.Promotion:
+		return afterPromotion
 	}
-	if m.Loss&protocol.Promotion != 0 {
-		// The old master grants for a while. Long keys are here, as all replicas acknowledged them.
-		d = max(d, g.Quarantine+ReplicaGrace-s.Age)
-	}
-	return d
+	return max(afterRestart+ReplicaGrace, afterPromotion)
 }
 
 // founded ignores the flag on a marker with a loss, where only a process of format 1 sets it.

@@ -71,7 +71,6 @@ func (g Guard) upToDate(m protocol.Marker, s Sighting) protocol.Marker {
 // withLoss records in m that the server has lost what it had under the marker before.
 func (g Guard) withLoss(m protocol.Marker, before *protocol.Marker, s Sighting) protocol.Marker {
 	m.Founded = false
-	m.Replicated = m.Replicated || before.Replicated
 	if m.Loss == protocol.NoLoss {
 		m.Loss, m.Started = lossSince(before, m, s)
 	}

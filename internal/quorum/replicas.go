@@ -10,19 +10,19 @@ import (
 // been promoted, and this client not told yet. A lease with the default TTL outlasts it.
 const ReplicaGrace = 5 * time.Second
 
-// WithReplicas returns m with what is now known of the master's replicas. Each grace is kept in the marker, so that it holds
-// for a new process too.
-func WithReplicas(m protocol.Marker, info protocol.Info, now protocol.Millis) protocol.Marker {
-	return withDepartures(withCount(m, info, now), info, now)
-}
-
-// withCount updates the number of replicas. A fall counts only after the grace.
-func withCount(m protocol.Marker, info protocol.Info, now protocol.Millis) protocol.Marker {
+// WithReplicas returns m with the master's present number of replicas. A fall counts only after the grace, which is kept
+// in the marker so that it holds for a new process too.
+func WithReplicas(m protocol.Marker, s Sighting) protocol.Marker {
+	info, now := s.Info, s.Now
+	if m.ID == "" && m.Loss&protocol.Promotion != 0 && !countsItsReplicas(s.Found) {
+		// Its old master did not wait for it, and may go on to grant long keys. They are lost as in a restart.
+		m.Loss |= protocol.Restart
+	}
 	if m.ID == "" && m.Loss == protocol.NoLoss && info.HadReplicas && info.Parent == "" && info.Silent == 0 {
 		m.Replicas = 1 // first used just after it lost them
 	}
 	switch {
-	case info.Replicas >= m.Replicas, m.Fell != 0 && GraceLeft(m.Fell, now) == 0:
+	case info.Replicas >= m.Replicas, m.Fell != 0 && GraceLeft(m, now) == 0:
 		m.Replicas = info.Replicas
 		m.Fell = 0
 	case m.Fell == 0, m.Fell > now:
@@ -31,35 +31,18 @@ func withCount(m protocol.Marker, info protocol.Info, now protocol.Millis) proto
 	return m
 }
 
-// withDepartures notices a replica that has come and gone between two looks, and so was never counted.
-func withDepartures(m protocol.Marker, info protocol.Info, now protocol.Millis) protocol.Marker {
-	m.Replicated = m.Replicated || info.Replicas > 0 || info.Followed
-	switch {
-	case info.HadReplicas && info.Departures != m.Departures:
-		m.Departures = info.Departures
-		m.Departed = now
-	case GraceLeft(m.Departed, now) == 0:
-		m.Departed = 0
-	default:
-		m.Departed = min(m.Departed, now)
-	}
-	return m
-}
+func countsItsReplicas(m *protocol.Marker) bool { return m != nil && m.Replicas > 0 && m.Fell == 0 }
 
-// GraceLeft returns how much is left of a grace that began at since.
-func GraceLeft(since, now protocol.Millis) time.Duration {
-	return max(ReplicaGrace-between(since, now), 0)
+// GraceLeft returns how much longer the master is asked for replicas that have gone.
+func GraceLeft(m protocol.Marker, now protocol.Millis) time.Duration {
+	return max(ReplicaGrace-between(m.Fell, now), 0)
 }
 
 // AcksNeeded returns how many replicas must have a key that is set for ttl. A short key needs one: if another replica
-// is promoted, the quarantine outlasts it. A long key needs them all, and one that may have been promoted uncounted.
-// A backup looks like such a replica, so that goes only for a server that is known to be replicated.
+// is promoted, the quarantine outlasts it. A long key needs them all.
 func (g Guard) AcksNeeded(m protocol.Marker, ttl time.Duration) int {
-	switch {
-	case !g.IsLong(ttl):
-		return min(m.Replicas, 1)
-	case m.Departed != 0 && m.Replicated:
-		return max(m.Replicas, 1)
+	if g.IsLong(ttl) {
+		return m.Replicas
 	}
-	return m.Replicas
+	return min(m.Replicas, 1)
 }

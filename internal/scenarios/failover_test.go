@@ -89,7 +89,7 @@ func TestANewProcessKnowsThatTheLastReplicaHasJustLeft(t *testing.T) {
 	replica := s.Servers[0].Replica()
 	s.process()
 	replica.Promote()
-	rig.Eventually(s, "the master to notice", func() bool { return s.Servers[0].Info("connected_slaves") == "0" })
+	s.awaitReplicas(0)
 	a := s.newcomer()
 	assert.ErrorContains(s, s.Fails(a.Mutex("job"), quorlock.ErrUnavailable), "WithReplicaAcks")
 	s.Lock(a.Mutex("job"))
@@ -114,7 +114,7 @@ func TestALongKeyNeedsAReplicaThatHasJustLeft(t *testing.T) {
 	second := s.Servers[0].Replica()
 	a := s.process()
 	second.Promote()
-	rig.Eventually(s, "the master to notice", func() bool { return s.Servers[0].Info("connected_slaves") == "1" })
+	s.awaitReplicas(1)
 	long := quorlock.WithTTL(time.Minute)
 	_ = s.Fails(s.newcomer().Mutex("job", long), quorlock.ErrUnavailable)
 	_ = s.Fails(a.Mutex("job", long), quorlock.ErrUnavailable)
@@ -122,33 +122,44 @@ func TestALongKeyNeedsAReplicaThatHasJustLeft(t *testing.T) {
 	s.Lock(a.Mutex("job", long))
 }
 
-// visit has a replica come and be promoted while no Locker looks.
-func (s scene) visit() {
-	s.lagging()
-	rig.Eventually(s, "the master to notice", func() bool { return s.Servers[0].Info("connected_slaves") == "0" })
+func (s scene) awaitReplicas(n int) {
+	rig.Eventually(s, "the master to notice", func() bool { return s.Servers[0].Info("connected_slaves") == fmt.Sprint(n) })
 }
 
-func TestALongKeyNeedsAReplicaThatCameAndWentUnseen(t *testing.T) {
+func TestAReplicaThatWasPromotedUncountedKeepsLongKeysOut(t *testing.T) {
 	s := newScene(t, 1)
-	first := s.Servers[0].Replica()
 	a := s.process()
-	first.Kill()
-	long := quorlock.WithTTL(time.Minute)
-	s.poll("the first replica to be given up", func() bool { return s.grants(a.Locker, long) })
+	promoted := s.lagging()
+	s.awaitReplicas(0)
+	lease := s.Lock(a.Mutex("job", quorlock.WithTTL(time.Minute), noRenewal))
 
-	s.visit()
-	for _, locker := range []*quorlock.Locker{a.Locker, s.newcomer().Locker} {
-		assert.ErrorContains(s, s.Fails(locker.Mutex("job", long), quorlock.ErrUnavailable), "WithReplicaAcks")
-		assert.True(s, s.grants(locker))
-	}
-	s.Lock(a.Mutex("job", long))
+	rival := s.lockerOn(rig.Clients(s, promoted.Addr()))
+	s.poll("the quarantine of short keys to end", func() bool { return s.grants(rival) })
+	_ = s.Fails(rival.Mutex("job", quorlock.WithTTL(time.Minute)), quorlock.ErrUnavailable)
+	assert.NoError(s, lease.Err())
 }
 
-func TestABackupOfAServerWithoutReplicasStallsNoLock(t *testing.T) {
-	s := newScene(t, 1)
-	a := s.process()
-	s.visit()
-	assert.True(s, s.grants(a.Locker, quorlock.WithTTL(time.Minute)))
+func TestALockerLeavesAMasterWhoseReplicaWasPromoted(t *testing.T) {
+	forEach(t, map[string]int{"uncounted": 0, "beside another": 2}, func(t *testing.T, counted int) {
+		s := newScene(t, 1)
+		var promoted *rig.Server
+		for range counted {
+			promoted = s.Servers[0].Replica()
+		}
+		a := s.process(s.lasting(time.Minute)...)
+		if promoted == nil {
+			promoted = s.Servers[0].Replica()
+		}
+		promoted.Promote()
+		s.awaitReplicas(max(counted-1, 0))
+		s.Lock(a.Mutex("before the address moves"))
+
+		a.Links[0].Move(promoted.Addr())
+		const ttl = 900 * time.Millisecond
+		time.Sleep(ttl / 2)
+		brief := a.Mutex("job", quorlock.WithTTL(ttl), quorlock.WithNodeTimeout(800*time.Millisecond))
+		_ = s.Fails(brief, quorlock.ErrUnavailable)
+	})
 }
 
 // A replica without the marker would look like a new server once it is promoted, and grant at once.

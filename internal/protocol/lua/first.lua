@@ -1,6 +1,7 @@
 -- SET NX PX with a record, for each key. ARGV has a value and a time in ms for each. The reply has a 1 for each key that it
 -- took. A key that exists or has a record, and any failure, give a 0, and are left to the batch script.
 local count = #KEYS - 1
+-- false says that there is no record. After a failure each is nil instead.
 local old = try('HMGET', records, unpack(KEYS, 1, count))
 
 local fields = {}

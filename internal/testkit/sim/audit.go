@@ -104,7 +104,7 @@ func (w *world) backs(n *node, key string, h *hold, until time.Time) bool {
 		}
 	}
 	// So it does for what an old master grants after a promotion.
-	return n.failingOver && until.Before(n.lost.Add(w.quarantine+replicaGrace)) &&
+	return n.failingOver && until.Before(n.covered) &&
 		slices.ContainsFunc(n.servers, func(s *server) bool { return w.keeps(s.items, key, h, end) })
 }
 

@@ -28,6 +28,8 @@ func (w *world) successors(n *node) []*server {
 		switch {
 		case s == n.master, s.down:
 			return true
+		case w.mixed() && !countsReplicas(s): // as after a restart, a shorter TTL would get in
+			return true
 		case w.keys != shortKeys: // long keys rely on their copies
 			return s.stream == nil || !s.stream.complete()
 		case s.stream != nil && s.stream.complete():
@@ -50,6 +52,10 @@ func (w *world) failOver(n *node, kind string) {
 	d, old, next := w.dice, n.master, pick(w.dice, successors...)
 	w.fault(kind, old.name+" to "+next.name)
 	covered := time.Now().Add(w.quarantine + replicaGrace)
+	if !countsReplicas(next) {
+		covered = time.Now().Add(max(w.quarantine, w.longest) + replicaGrace)
+	}
+	n.covered = covered
 	n.forget(old, covered)
 	n.master, n.failingOver, n.lost = next, true, time.Now()
 	next.unfollow(d.skewed(sentinelLag / 10))

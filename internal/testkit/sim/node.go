@@ -22,6 +22,7 @@ type node struct {
 	jumps  int // of its clock, so far
 
 	failingOver bool      // the old master has not been demoted yet
+	covered     time.Time // the end of the quarantine after the last failover
 	lost        time.Time // when it last lost data
 	settled     time.Time // when its marker became founded or copied; zero if it is neither
 	jumped      time.Time

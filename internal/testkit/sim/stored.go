@@ -32,6 +32,12 @@ func parseMarker(s *server) marker {
 	return marker{founded: fields[3] == "1" && fields[5] == "0", copied: fields[6] == "2"}
 }
 
+// countsReplicas reports whether the marker on s, from whichever run, has replicas and has seen none go.
+func countsReplicas(s *server) bool {
+	fields := strings.Split(s.items[markerKey].text, " ")
+	return len(fields) > 10 && fields[9] != "0" && fields[10] == "0"
+}
+
 // owner returns the part of a lock's value that all attempts of one caller share, or "" for any other text. It is the
 // same while MinHold keeps the value.
 func owner(value string) string {
