@@ -81,11 +81,16 @@ func (s *survey) noteDepartures() {
 	}
 	switch info := &s.next.shards[0].info; {
 	case info.Replicas > 0 || !info.HadReplicas:
-	case s.old != nil && len(s.old.shards) == 1 && s.old.shards[0].info.Departures == info.Departures:
+	case s.old != nil && len(s.old.shards) == 1 && sameDepartures(&s.old.shards[0].info, info):
 		s.next.departed = s.old.departed
 	default:
 		s.next.departed = s.asked
 	}
+}
+
+// sameDepartures reports whether two readings are of one master, which has lost no replica in between.
+func sameDepartures(a, b *protocol.Info) bool {
+	return a.ReplicationID == b.ReplicationID && a.Departures == b.Departures
 }
 
 // needsNewConnection reports whether a vote must first ask anew where the master is, as this one has lost a replica. If

@@ -90,3 +90,20 @@ func TestACopyOverwritesAGrantOnlyWhereNobodyCanHaveCountedIt(t *testing.T) {
 		})
 	}
 }
+
+func TestTakingBackACopyOfAResumeLeavesTheTokenSpent(t *testing.T) {
+	b := newBench(t)
+	detached, winner, loser := b.writer(1), b.writer(2), b.writer(3)
+	ask := func(o *owner, kind node.Kind) quorum.Verdict {
+		op := o.op(kind, 1, "job")
+		op.Arg = string(detached.value.Token())
+		return o.run(op)
+	}
+	detached.do(node.Acquire, 1, quorum.Yes)
+	require.Equal(t, quorum.Yes, ask(winner, node.Resume))
+	b.server.Do("set", "job", string(loser.value)) // as a copy from a node that the loser won
+
+	ask(loser, node.Unresume)
+	assert.Equal(t, quorum.No, ask(loser, node.Resume))
+	assert.Equal(t, "0", b.server.Do("exists", "job"))
+}

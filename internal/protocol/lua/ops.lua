@@ -143,8 +143,12 @@ end
 
 -- unresume takes back resumes that have not won, so that a rival can. A late copy spares the owner's later attempts.
 function ops.unresume(key, spent, value, _, old)
-  local had = held(key, state(key), value)
-  if had and had <= attempt(value) then
+  local had, successor = held(key, state(key), value), call('GET', spent)
+  if not had or had > attempt(value) then
+    return 1
+  elseif successor and owner(successor) ~= owner(value) then
+    delete(key) -- only a copy brought it here, and the token stays spent
+  else
     call('DEL', spent)
     take(key, old .. ':', math.max(call('PTTL', key), 1), false)
   end

@@ -13,6 +13,9 @@ import (
 // gentleRound checks that no lease is lost to a fault that leaves its holder time to renew, or to no fault at all.
 func (s *schedule) gentleRound() {
 	if !s.roomToRetry() || s.plan.chance(0.2) {
+		if !s.single {
+			s.settle() // or a copy could meet a split vote, and revoke its winner
+		}
 		mix := s.mix(workload.None)
 		if s.keys != renewedKeys {
 			mix.Detach = 0.7

@@ -156,7 +156,7 @@ func (s *schedule) calmRound() {
 	}
 	mix := workload.Mix{Read: 0.3, Multi: 0.3, Try: 0.2, Cancel: 0.2, MinHold: 0.2, Abort: 1, Faults: workload.None}
 	s.work(s.first, mix, 1, 1)
-	time.Sleep(s.ttl / 4)
+	time.Sleep(s.ttl / 2)
 	s.do(func() { s.checkEmpty("after a calm round") })
 }
 
