@@ -63,7 +63,7 @@ func TestACopyIsWrittenOnlyUnderTheMarkerThatItWasReadFor(t *testing.T) {
 	b.writer(1).run(b.writer(1).op(node.Acquire, 1, "other"))
 	stale := b.marker()
 	stale.ID = "earlier"
-	assert.Equal(t, quorum.No, b.ask(node.Copy, b.writer(2).value, protocol.CopyArg(stale, protocol.NewRevoked())))
+	assert.Equal(t, quorum.No, b.ask(node.Copy, b.writer(2).value, protocol.CopyArg(stale, false, protocol.NewRevoked())))
 	assert.Equal(t, "0", b.server.Do("exists", "job"))
 }
 
@@ -80,7 +80,7 @@ func TestACopyOverwritesAGrantOnlyWhereNobodyCanHaveCountedIt(t *testing.T) {
 			b.server.Do("set", "__quorlock__:marker", marker.String())
 
 			copied := b.writer(2).value
-			require.Equal(t, quorum.Yes, b.ask(node.Copy, copied, protocol.CopyArg(marker, protocol.NewRevoked())))
+			require.Equal(t, quorum.Yes, b.ask(node.Copy, copied, protocol.CopyArg(marker, stage != protocol.NotCopied, protocol.NewRevoked())))
 			if stage == protocol.NotCopied {
 				assert.Equal(t, copied, b.stored())
 				return

@@ -66,9 +66,10 @@ func DrawArg(proposal time.Time) string { return "~" + strconv.FormatInt(proposa
 // RaiseArg is the argument of a fence that raises the counter to floor.
 func RaiseArg(floor int64) string { return ">" + strconv.FormatInt(floor, 10) }
 
-// CopyArg is the argument of a copy to the node with the given marker. revoked goes in if there is a conflict.
-func CopyArg(marker Marker, revoked Value) string {
-	return flag(marker.Copy != NotCopied) + string(revoked) + marker.String()
+// CopyArg is the argument of a copy to the node with the given marker. revoked goes in if there is a conflict with a grant
+// that may have been counted.
+func CopyArg(marker Marker, counted bool, revoked Value) string {
+	return flag(counted) + string(revoked) + marker.String()
 }
 
 // FormatMillis rounds up, so that a key never ends before the validity that was computed for it.

@@ -22,13 +22,21 @@ func hasLongKeys(m *protocol.Marker) bool { return founded(m) || m.Copy == proto
 // EnoughSources reports whether the other nodes that could be read know of every long key between them: either they are
 // all the others, or those that have kept theirs are a majority.
 func EnoughSources(sources []*NodeState, nodes int) bool {
+	return majorityHasLongKeys(sources, nodes) || len(sources) > 0 && len(sources) == nodes-1
+}
+
+func majorityHasLongKeys(sources []*NodeState, nodes int) bool {
 	complete := 0
 	for _, s := range sources {
-		if hasLongKeys(&s.Marker) {
-			complete++
-		}
+		complete += count(hasLongKeys(&s.Marker))
 	}
-	return complete >= Majority(nodes) || len(sources) > 0 && len(sources) == nodes-1
+	return complete >= Majority(nodes)
+}
+
+// MayBeCounted reports whether a lease may rest on a grant by the node that is being copied to, which the copy must then
+// not overwrite: the node has been trusted, or the quorum may be in its first use.
+func MayBeCounted(target *protocol.Marker, sources []*NodeState, nodes int) bool {
+	return target.Copy != protocol.NotCopied || target.Loss == protocol.NoLoss && !majorityHasLongKeys(sources, nodes)
 }
 
 // Key is a lock key as one node has it. The zero Key is a free one.

@@ -45,3 +45,20 @@ func TestAVoteForALongKeyMustWinWithinTheQuarantine(t *testing.T) {
 	b.Took = DefaultQuarantine
 	assert.Equal(t, Unavailable, DecideSupport(b.Count()))
 }
+
+func TestAGrantMayBeCountedOnATrustedNodeAndInAFirstUse(t *testing.T) {
+	young, founded := &NodeState{}, &NodeState{Marker: protocol.Marker{Founded: true}}
+	for name, c := range map[string]struct {
+		target  protocol.Marker
+		sources []*NodeState
+		counted bool
+	}{
+		"all nodes are new":           {protocol.Marker{}, []*NodeState{young, young}, true},
+		"the others are not all read": {protocol.Marker{}, []*NodeState{founded}, true},
+		"a majority is founded":       {protocol.Marker{}, []*NodeState{founded, founded}, false},
+		"its loss is known":           {protocol.Marker{Loss: protocol.Restart}, []*NodeState{young}, false},
+		"it has been trusted":         {protocol.Marker{Copy: protocol.PartlyCopied}, []*NodeState{founded, founded}, true},
+	} {
+		assert.Equal(t, c.counted, MayBeCounted(&c.target, c.sources, 3), name)
+	}
+}

@@ -67,7 +67,7 @@ func (b *Ballot) Count() Count {
 		if s := v.State; s != nil {
 			suspect := !trusted && (s.Marker.Loss != protocol.NoLoss || s.Jumped)
 			c.suspect += count(suspect)
-			c.brandNew = c.brandNew && !suspect && !s.Marker.Founded && s.Age < firstUse
+			c.brandNew = c.brandNew && !suspect && !s.Marker.Founded && s.Marker.Copy != protocol.Copied && s.Age < firstUse
 		}
 	}
 	return c

@@ -29,6 +29,7 @@ type copyJob struct {
 
 	sources []source
 	enough  bool // they know of every long key between them
+	counted bool // a lease may rest on what the target has granted
 }
 
 // source is another node whose records can be read.
@@ -92,6 +93,7 @@ func (j *copyJob) findSources() {
 		}
 	}
 	j.enough = quorum.EnoughSources(states, len(j.all))
+	j.counted = quorum.MayBeCounted(&j.state.Marker, states, len(j.all))
 }
 
 // listKeys returns each key that any source has a record of.
@@ -123,7 +125,7 @@ func (j *copyJob) copyKeys(keys []string) error {
 	if err != nil {
 		return err
 	}
-	arg := protocol.CopyArg(j.state.Marker, protocol.NewRevoked())
+	arg := protocol.CopyArg(j.state.Marker, j.counted, protocol.NewRevoked())
 	var writes []*node.Request
 	for i, c := range copies {
 		if c.Value != "" {

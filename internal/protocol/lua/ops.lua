@@ -225,7 +225,7 @@ function ops.force(key, queue, value, _, holder)
 end
 
 -- copy writes a key that other nodes have, while the marker is the one in the argument: "<0|1><revoked value><marker>".
--- Another holder's key is a partial grant that nobody has counted, unless the flag says that this node has been trusted.
+-- Another holder's key is a partial grant that nobody has counted, unless the flag says otherwise.
 -- If it may have been counted, neither holder gets the key, and nor does anybody else until both have ended.
 function ops.copy(key, _, value, ms, arg)
   if call('GET', marker_key) ~= string.sub(arg, 46) then
