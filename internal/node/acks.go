@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
@@ -73,14 +74,14 @@ func (s *survey) checkAddress(seen quorum.Sighting) error {
 	return nil
 }
 
-// noteDepartures records when a master without replicas is first found to have lost another. That one may have come and
-// been promoted between two looks, so that no marker has counted it.
+// noteDepartures records when a master is first found to have lost another replica. That one may have come and been
+// promoted between two looks, so that no marker has counted it.
 func (s *survey) noteDepartures() {
 	if len(s.next.shards) != 1 || s.cfg.Acks != AutoAcks {
 		return
 	}
 	switch info := &s.next.shards[0].info; {
-	case info.Replicas > 0 || !info.HadReplicas:
+	case !info.HadReplicas || info.Departures == 0:
 	case s.old != nil && len(s.old.shards) == 1 && sameDepartures(&s.old.shards[0].info, info):
 		s.next.departed = s.old.departed
 	default:
@@ -93,15 +94,30 @@ func sameDepartures(a, b *protocol.Info) bool {
 	return a.ReplicationID == b.ReplicationID && a.Departures == b.Departures
 }
 
-// needsNewConnection reports whether a vote must first ask anew where the master is, as this one has lost a replica. If
-// that was promoted, holders go on there, and their keys here end within a TTL.
-func (b *batch) needsNewConnection(op *Op) bool {
-	v, guard := b.view, b.node.cfg.Guard
-	if b.node.cfg.Acks != AutoAcks || v.layout == sharded {
-		return false
+// leaveOldConnection sends the batch to a new connection if it votes on a master that has just lost a replica. If that was
+// promoted, the address soon leads there. Holders then go on there too, and their keys here end within a TTL.
+func (b *batch) leaveOldConnection() {
+	v, cfg := b.view, &b.node.cfg
+	if cfg.Acks != AutoAcks || v.layout == sharded {
+		return
 	}
-	doubted := v.replicas().marker.Fell != 0 || b.conn.born.Before(v.departed.Add(quorum.ReplicaGrace))
-	return doubted && b.began.Sub(b.conn.connected) > min(redialEvery, guard.RenewEvery(op.TTL))
+	if v.replicas().marker.Fell == 0 && !b.conn.born.Before(v.departed.Add(quorum.ReplicaGrace)) {
+		return
+	}
+	life := redialEvery
+	for i := range b.results {
+		if op := b.results[i].op; op.Kind.IsVote() {
+			life = min(life, cfg.Guard.RenewEvery(op.TTL))
+		}
+	}
+	oldest := b.began.Add(-life)
+	if !b.conn.connected.Before(oldest) {
+		return
+	}
+	b.link.redial(oldest)
+	for i := range b.results {
+		b.results[i].err = cmp.Or(b.results[i].err, errOldConnection) // all of them, to keep their order
+	}
 }
 
 // waitPatience is how long the batch's WAIT may block. Its reply must still arrive in time.

@@ -113,6 +113,7 @@ func (b *batch) prepare() {
 	}
 	if needed == viewForVotes && b.view != nil && b.view.shards != nil {
 		b.state = b.link.guard.stateOf(b.view, b.began)
+		b.leaveOldConnection()
 	}
 }
 

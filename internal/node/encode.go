@@ -46,9 +46,6 @@ func (b *batch) admit(r *result) bool {
 		r.err = errShardedScan
 	case r.acks > 0 && b.view.layout == sharded:
 		b.refuseSetup(r, errShardedReplicas)
-	case op.Kind.IsVote() && b.needsNewConnection(op):
-		b.link.redial(b.conn.born.Add(1))
-		r.err = errOldConnection
 	case op.Kind == Acquire && b.view.eviction == quorum.EvictsAnything && !cfg.AllowEviction:
 		b.refuseSetup(r, errEviction(b.view.policy))
 	case op.Kind.IsVote() && op.Term.NewHolder() && !cfg.Guard.Admits(b.state, op.Term):

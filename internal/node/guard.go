@@ -71,7 +71,7 @@ type view struct {
 	safeNX bool
 	// replicated is true if the server has any replica, even one that does not count yet.
 	replicated bool
-	// departed is when a master without replicas was first found to have lost its latest one, or zero.
+	// departed is when the master was first found to have lost the latest replica that it did, or zero.
 	departed time.Time
 	shards   []shard // one, unless the layout is sharded; none if only reads are to be sent
 	settings string  // for the script

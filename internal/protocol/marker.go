@@ -44,7 +44,7 @@ type Marker struct {
 
 	Loss    Loss
 	Copy    Copy
-	Started Millis // when the server started, if its restart dates the loss; otherwise 0
+	Started Millis // when the server, or a master before it, restarted, if that dates the loss; otherwise 0
 	Parent  string // the server's master_replid2, which a promotion changes
 
 	Replicas int    // how many the master has, or had until Fell

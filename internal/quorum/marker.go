@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/quorlock/quorlock/internal/protocol"
@@ -77,6 +78,10 @@ func (g Guard) withLoss(m protocol.Marker, before *protocol.Marker, s Sighting) 
 	if m.ID == "" && before.Loss != protocol.NoLoss && MarkerAge(*before, s.Now) < g.Quarantine+ReplicaGrace {
 		m.Loss |= before.Loss // whose quarantine is not over
 		m.Started = 0
+	}
+	if m.ID == "" && m.Loss == protocol.Promotion && before.Loss&protocol.Restart != 0 {
+		m.Loss |= protocol.Restart // for which a caller with a long TTL may still have to wait
+		m.Started = cmp.Or(before.Started, before.Born)
 	}
 	// A server that has run for long may only just have been given this address. So its start dates the loss only where
 	// there is no reason to think so. A promotion's quarantine covers that case by itself.

@@ -73,3 +73,14 @@ func TestOnlyARestartThatNobodyWasWatchingCountsFromTheServersStart(t *testing.T
 	lately.Silence = time.Second
 	assert.Equal(t, oneServer.Quarantine, waitAfter(lately))
 }
+
+func TestAPromotionDoesNotEndTheWaitAfterARestart(t *testing.T) {
+	restarted := &protocol.Marker{ID: "old", Run: "run", Loss: protocol.Restart, Born: aDay - 20_000}
+	marker := oneServer.NextMarker(seen(restarted, restarted, "next", "parent"))
+	marker.Born = aDay
+	wait := func(ttl time.Duration) time.Duration {
+		return oneServer.Wait(&NodeState{Marker: marker}, Term{Acquire: true, TTL: ttl})
+	}
+	assert.Equal(t, 40*time.Second+ReplicaGrace, wait(time.Minute))
+	assert.Equal(t, oneServer.Quarantine+ReplicaGrace, wait(time.Second))
+}

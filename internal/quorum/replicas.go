@@ -17,6 +17,7 @@ func WithReplicas(m protocol.Marker, s Sighting) protocol.Marker {
 	if m.ID == "" && m.Loss&protocol.Promotion != 0 && !countsItsReplicas(s.Found) {
 		// Its old master did not wait for it, and may go on to grant long keys. They are lost as in a restart.
 		m.Loss |= protocol.Restart
+		m.Started = 0
 	}
 	if m.ID == "" && m.Loss == protocol.NoLoss && info.HadReplicas && info.Parent == "" && info.Silent == 0 {
 		m.Replicas = 1 // first used just after it lost them

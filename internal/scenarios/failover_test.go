@@ -140,18 +140,24 @@ func TestAReplicaThatWasPromotedUncountedKeepsLongKeysOut(t *testing.T) {
 }
 
 func TestALockerLeavesAMasterWhoseReplicaWasPromoted(t *testing.T) {
-	forEach(t, map[string]int{"uncounted": 0, "beside another": 2}, func(t *testing.T, counted int) {
+	type replicas struct {
+		staying int
+		counted bool // the one that is promoted
+	}
+	forEach(t, map[string]replicas{
+		"uncounted": {0, false}, "uncounted beside another": {1, false}, "beside another": {1, true},
+	}, func(t *testing.T, c replicas) {
 		s := newScene(t, 1)
-		var promoted *rig.Server
-		for range counted {
-			promoted = s.Servers[0].Replica()
+		for range c.staying {
+			s.Servers[0].Replica()
 		}
 		a := s.process(s.lasting(time.Minute)...)
-		if promoted == nil {
-			promoted = s.Servers[0].Replica()
+		promoted := s.Servers[0].Replica()
+		if c.counted {
+			s.warm(a.Locker)
 		}
 		promoted.Promote()
-		s.awaitReplicas(max(counted-1, 0))
+		s.awaitReplicas(c.staying)
 		s.Lock(a.Mutex("before the address moves"))
 
 		a.Links[0].Move(promoted.Addr())

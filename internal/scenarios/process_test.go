@@ -90,7 +90,8 @@ func TestTimeInTheLocalQueueIsNotChargedToTheNode(t *testing.T) {
 func TestAStallOfTheProcessIsNotChargedToTheNode(t *testing.T) {
 	const timeout, slice = 500 * time.Millisecond, 2 * time.Millisecond
 	s := scene{rig.Story{T: t, Ctx: t.Context()}, rig.Real(t, 1)}
-	a := s.process(s.lasting(time.Minute, quorlock.WithNodeTimeout(timeout))...)
+	// No link stands in between, as it would stall with the process.
+	a := s.warm(s.lockerOn(s.clients(redis.Options{}), s.lasting(time.Minute, quorlock.WithNodeTimeout(timeout))...))
 	lease := s.Lock(a.Mutex("job"))
 
 	var busy sync.WaitGroup
@@ -104,6 +105,7 @@ func TestAStallOfTheProcessIsNotChargedToTheNode(t *testing.T) {
 			}
 		})
 	}
+	s.Servers[0].Do("client", "pause", 50) // so that the answer has to be waited for
 	close(start)
 	s.Unlock(lease)
 }
