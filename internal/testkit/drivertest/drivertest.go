@@ -153,5 +153,6 @@ func array(items ...driver.Reply) driver.Reply {
 
 // Own reports whether two connections of node are two connections to its server, as borrowed ones are not.
 func Own(t testing.TB, node driver.Node) bool {
-	return Do(t, Dial(t, node), "client id")[0].Int != Do(t, Dial(t, node), "client id")[0].Int
+	a, b := Dial(t, node), Dial(t, node)
+	return Do(t, a, "client id")[0].Int != Do(t, b, "client id")[0].Int
 }
