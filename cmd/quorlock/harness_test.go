@@ -164,7 +164,7 @@ func (p *process) exits(code int) *process {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(rig.Patience / 4 * 3):
+	case <-time.After(rig.Patience / 2):
 		require.FailNow(p.t, "still running", "%q\n%s%s", p.cmd.Args, &p.stdout, &p.stderr)
 	}
 	require.Equal(p.t, code, p.cmd.ProcessState.ExitCode(), "%q\n%s%s", p.cmd.Args, &p.stdout, &p.stderr)

@@ -28,8 +28,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Patience bounds every wait for something that should happen soon.
-const Patience = 20 * time.Second
+// Patience bounds every wait for something that should happen soon. A failover on the default settings takes half of it.
+const Patience = 36 * time.Second
 
 // go-redis logs every failed dial.
 func init() { redis.SetLogger(quietLog{}) }

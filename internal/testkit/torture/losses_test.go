@@ -107,7 +107,7 @@ func (x *torture) evict(i int) (heal func()) {
 	var keys []string
 	for n := range 250 {
 		keys = append(keys, fmt.Sprint("filler", n))
-		require.NoError(x.t, s.Admin().Set(ctx, keys[n], filler, rig.Patience/2).Err())
+		require.NoError(x.t, s.Admin().Set(ctx, keys[n], filler, 10*time.Second).Err())
 	}
 	require.NotEqual(x.t, before, s.Info("evicted_keys"))
 	x.faults["evictions"]++
