@@ -240,7 +240,7 @@ func (l *link) drain(deadline time.Time) {
 	l.noteDrained()
 	l.mu.Unlock()
 	l.node.fail(l.addr, errSkipped, obsolete...)
-	l.sweep()
+	l.sweep(time.Now())
 	await(drained, deadline)
 }
 

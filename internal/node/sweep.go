@@ -44,8 +44,9 @@ func (l *link) arm(at time.Time) {
 
 // sweepAfterStall keeps the server from being blamed for a process that was paused, or has a long queue of goroutines. A
 // timer skips that queue, and a connection with an answer to read does not. So the sweep joins the queue too, and then
-// gives the connections as long again as it was held up.
+// gives the connections as long again as it was held up. What falls due meanwhile is left to the next sweep.
 func (l *link) sweepAfterStall() {
+	fired := time.Now()
 	runtime.Gosched()
 	l.mu.Lock()
 	stall := time.Since(l.fires)
@@ -53,7 +54,7 @@ func (l *link) sweepAfterStall() {
 	if stall > sweepGap {
 		time.Sleep(min(stall, maxCatchUp))
 	}
-	l.sweep()
+	l.sweep(fired)
 }
 
 // sweeper is one sweep, which holds the link's mutex.
@@ -66,9 +67,10 @@ type sweeper struct {
 	silent  bool  // the server has let something time out
 }
 
-func (l *link) sweep() {
+// sweep enforces the deadlines up to now.
+func (l *link) sweep(now time.Time) {
 	l.mu.Lock()
-	s := sweeper{link: l, now: time.Now()}
+	s := sweeper{link: l, now: now}
 	s.checkQueue()
 	late := 0
 	for _, c := range l.conns {
