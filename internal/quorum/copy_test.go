@@ -35,15 +35,25 @@ func TestACopyWaitsForTheQuarantine(t *testing.T) {
 	assert.True(t, g.CopyDue(&NodeState{Age: DefaultQuarantine}))
 }
 
+func TestOnlyAQuorumsNodeThatMayLackLongKeysIsCopiedTo(t *testing.T) {
+	due := func(g Guard, m protocol.Marker) bool { return g.CopyDue(&NodeState{Marker: m, Age: time.Hour}) }
+	assert.True(t, due(ofQuorum, protocol.Marker{Copy: protocol.PartlyCopied}))
+	assert.False(t, due(ofQuorum, protocol.Marker{Copy: protocol.Copied}))
+	assert.False(t, due(ofQuorum, protocol.Marker{Founded: true}))
+	assert.False(t, due(oneServer, protocol.Marker{}))
+	assert.False(t, due(Guard{}, protocol.Marker{}))
+}
+
 func TestAVoteForALongKeyMustWinWithinTheQuarantine(t *testing.T) {
-	yes := func(id string) Vote {
-		return Vote{Verdict: Yes, State: &NodeState{Marker: protocol.Marker{ID: id, Founded: true}}}
+	decide := func(nodes string, keyLife, took time.Duration) Result {
+		b := ballotOf(Term{KeyLife: keyLife}, nodes)
+		b.Took = took
+		return DecideSupport(b.Count())
 	}
-	b := Ballot{Guard: Guard{Quarantine: DefaultQuarantine}, Term: Term{KeyLife: time.Hour}, Votes: []Vote{yes("a"), yes("b"), {}}}
-	b.Took = DefaultQuarantine / 2
-	assert.Equal(t, Granted, DecideSupport(b.Count()))
-	b.Took = DefaultQuarantine
-	assert.Equal(t, Unavailable, DecideSupport(b.Count()))
+	assert.Equal(t, Granted, decide("TT?", time.Hour, DefaultQuarantine/2))
+	assert.Equal(t, Unavailable, decide("TT?", time.Hour, DefaultQuarantine))
+	assert.Equal(t, Granted, decide("TT?", DefaultQuarantine, DefaultQuarantine), "a short key is not copied")
+	assert.Equal(t, Granted, decide("T", time.Hour, DefaultQuarantine), "nor is any on a single server")
 }
 
 func TestAGrantMayBeCountedOnATrustedNodeAndInAFirstUse(t *testing.T) {

@@ -25,6 +25,8 @@ func seen(found, known *protocol.Marker, run, parent string) Sighting {
 func TestAMarkerRecordsEveryLossThatCanBeSeen(t *testing.T) {
 	old := &protocol.Marker{ID: "old", Run: "run", Founded: true}
 	anonymous := &protocol.Marker{ID: "old"}
+	promoted := &protocol.Marker{ID: "old", Run: "run", Parent: "parent"}
+	format1 := &protocol.Marker{ID: "old", Run: "run", Format1: true}
 	for name, c := range map[string]struct {
 		sighting Sighting
 		loss     protocol.Loss
@@ -38,6 +40,11 @@ func TestAMarkerRecordsEveryLossThatCanBeSeen(t *testing.T) {
 		"a promotion in the same run":    {seen(old, nil, "run", "parent"), protocol.Promotion, ""},
 		"a promotion without any run id": {seen(anonymous, nil, "", "parent"), protocol.Promotion, ""},
 		"a writer that saw no INFO":      {seen(anonymous, nil, "run", "parent"), protocol.NoLoss, "old"},
+		"a reader that sees no INFO":     {seen(old, old, "", ""), protocol.NoLoss, "old"},
+		"a promotion before the marker":  {seen(promoted, nil, "run", "parent"), protocol.NoLoss, "old"},
+		"the parent is forgotten":        {seen(promoted, nil, "run", ""), protocol.NoLoss, "old"},
+		"format 1 in the same run":       {seen(format1, nil, "run", "parent"), protocol.NoLoss, "old"},
+		"format 1 and a promotion":       {seen(format1, nil, "next", "parent"), protocol.Promotion, ""},
 	} {
 		next := ofQuorum.NextMarker(c.sighting)
 		assert.Equal(t, c.loss, next.Loss, name)
@@ -83,4 +90,58 @@ func TestAPromotionDoesNotEndTheWaitAfterARestart(t *testing.T) {
 	}
 	assert.Equal(t, 40*time.Second+ReplicaGrace, wait(time.Minute))
 	assert.Equal(t, oneServer.Quarantine+ReplicaGrace, wait(time.Second))
+}
+
+func TestANewParentIsARestartTooWhereTheServerMayHaveLoadedASnapshot(t *testing.T) {
+	loss := func(markerAge time.Duration, run string) protocol.Loss {
+		s := seen(&protocol.Marker{ID: "old", Run: "run", Born: aDay - protocol.Millis(markerAge.Milliseconds())}, nil, run, "parent")
+		s.Info.Followed = false
+		return oneServer.NextMarker(s).Loss
+	}
+	assert.Equal(t, protocol.Promotion|protocol.Restart, loss(2*time.Hour, "next"))
+	assert.Equal(t, protocol.Promotion, loss(time.Minute, "next"), "it ran beside the marker's writer")
+	assert.Equal(t, protocol.Promotion, loss(2*time.Hour, "run"), "it has not restarted")
+}
+
+func TestAServersStartDatesItsLossOnlyIfNothingLaterCanHaveCausedIt(t *testing.T) {
+	const start = aDay - 3_599_000
+	old := &protocol.Marker{ID: "old", Run: "run"}
+	for name, c := range map[string]struct {
+		change  func(*Sighting)
+		started protocol.Millis
+	}{
+		"a restart":                {func(*Sighting) {}, start},
+		"seen by a new process":    {func(s *Sighting) { s.Found, s.Known, s.Silence = old, nil, 0 }, start},
+		"a flush after it":         {func(s *Sighting) { s.Flushed = true }, 0},
+		"no restart":               {func(s *Sighting) { s.Info.Run = "run" }, 0},
+		"a start that may be now":  {func(s *Sighting) { s.Info.Uptime = 0 }, 0},
+		"it answered a moment ago": {func(s *Sighting) { s.Silence = time.Second }, 0},
+	} {
+		s := seen(nil, old, "next", "")
+		c.change(&s)
+		assert.Equal(t, c.started, oneServer.NextMarker(s).Started, name)
+	}
+}
+
+func TestANewMarkerTakesOverAnUnfinishedQuarantine(t *testing.T) {
+	promoted := &protocol.Marker{ID: "old", Run: "run", Loss: protocol.Promotion, Born: aDay - 1000}
+	next := oneServer.NextMarker(seen(promoted, nil, "next", ""))
+	assert.Equal(t, protocol.Promotion|protocol.Restart, next.Loss)
+	assert.Zero(t, next.Started)
+
+	promoted.Born = 0
+	assert.Equal(t, protocol.Restart, oneServer.NextMarker(seen(promoted, nil, "next", "")).Loss)
+}
+
+func TestAMarkerLearnsWhatItsWriterCouldNotKnow(t *testing.T) {
+	type marker = protocol.Marker
+	for name, c := range map[string]struct{ found, want marker }{
+		"born in the future":           {marker{Born: 2 * aDay, Run: "run", Parent: "parent"}, marker{Born: aDay, Run: "run", Parent: "parent"}},
+		"written without INFO":         {marker{}, marker{Run: "run", Parent: "parent"}},
+		"format 1, founded":            {marker{Format1: true, Run: "run", Founded: true}, marker{Run: "run", Parent: "parent", Founded: true}},
+		"format 1, young":              {marker{Format1: true, Run: "run", Born: aDay}, marker{Run: "run", Parent: "parent", Born: aDay}},
+		"format 1, trusted by its age": {marker{Format1: true, Run: "run"}, marker{Run: "run", Parent: "parent", Copy: protocol.PartlyCopied}},
+	} {
+		assert.Equal(t, c.want, ofQuorum.NextMarker(seen(&c.found, nil, "run", "parent")), name)
+	}
 }
