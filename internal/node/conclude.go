@@ -89,8 +89,9 @@ func (b *batch) recover(r *result) bool {
 		b.link.noScript.Store(true)
 		return true
 	case hungUp(err):
-		// The connection may just have been stale, unless the server was failing already or this has gone on for long.
-		again := (op.repeated || !b.failing) && time.Since(b.began) < op.Timeouts.Usual/4 && !op.obsolete()
+		// The connection may just have been stale, unless it is newer than the server's fault or this has gone on for long.
+		stillDown := b.failing && b.conn.unproven
+		again := (op.repeated || !stillDown) && time.Since(b.began) < op.Timeouts.Usual/4 && !op.obsolete()
 		op.repeated = op.repeated || again
 		return again
 	case code == "CROSSSLOT" && b.view != nil && b.view.layout == unknownLayout:

@@ -36,6 +36,7 @@ type conn struct {
 	wire      driver.Conn
 	born      time.Time // when its dial began
 	connected time.Time
+	unproven  bool          // it was dialed while the server was failing, and has had no answer yet
 	wake      chan struct{} // receives when there is work, and is closed when the connection is to close
 
 	// link.mu guards these.
@@ -56,7 +57,7 @@ type conn struct {
 func (l *link) dial() {
 	ctx, cancel := context.WithCancel(context.Background())
 	now := time.Now()
-	c := &conn{link: l, born: now, since: now, wake: make(chan struct{}, 1), stopDial: cancel}
+	c := &conn{link: l, born: now, unproven: l.failing.Load(), since: now, wake: make(chan struct{}, 1), stopDial: cancel}
 	c.batch.conn, c.batch.link, c.batch.node = c, l, l.node
 	l.conns = append(l.conns, c)
 	l.dialing = c
@@ -229,6 +230,7 @@ func (c *conn) noteAnswer(now time.Time) {
 	l.heard, l.took = now, now.Sub(c.since)
 	l.near = l.near || l.took < near
 	c.since = now
+	c.unproven = false
 }
 
 // do makes a round trip. An error means that the connection is of no more use.
