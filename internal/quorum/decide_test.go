@@ -91,6 +91,10 @@ func TestAFirstUseNeedsEveryAnswerAndOnlyNewNodes(t *testing.T) {
 	}
 	assert.True(t, ballotOf(acquiring, "NN-").Count().Founds())
 	assert.False(t, ballotOf(acquiring, "TNN").Count().Founds(), "the new ones may lack what the other has")
+
+	alone := ballotOf(acquiring, "N")
+	alone.Guard = oneServer
+	assert.False(t, alone.Count().Founds(), "a new single server is trusted as it is")
 }
 
 func TestEachQuestionIsDecidedAsSoonAsThatIsCertain(t *testing.T) {
@@ -98,6 +102,9 @@ func TestEachQuestionIsDecidedAsSoonAsThatIsCertain(t *testing.T) {
 		"TT?":   {Granted, Granted, Granted},
 		"T??":   {Undecided, Undecided, Undecided},
 		"tt?":   {Refused, Refused, Refused},
+		"TL?":   {Undecided, Undecided, Granted},
+		"nnn":   {Refused, Refused, Refused},
+		"nn-":   {Refused, Refused, Refused},
 		"Tt?":   {Undecided, Undecided, Undecided},
 		"Tt!":   {Refused, Undecided, Granted},
 		"Tt-":   {Refused, Unavailable, Granted},

@@ -97,7 +97,7 @@ func lossSince(before *protocol.Marker, m protocol.Marker, s Sighting) (protocol
 	// Where another Locker has written the new marker, nothing shows any longer whether a flush came after the start.
 	mayBeFlushed := s.Flushed || m.ID != ""
 	if restarted(before, s.Info) && !mayBeFlushed {
-		started = startOf(m, s)
+		started = startOf(s)
 	}
 	switch {
 	case !promoted(before, s.Info):
@@ -115,11 +115,11 @@ func wasReplica(before *protocol.Marker, s Sighting) bool {
 	return s.Info.Followed || between(before.Born, s.Now) < s.Info.Uptime-time.Second
 }
 
-// startOf returns the latest time at which the server can have started, or 0 if that is no earlier than m.
-func startOf(m protocol.Marker, s Sighting) protocol.Millis {
+// startOf returns the latest time at which the server can have started, or 0 if that may be now.
+func startOf(s Sighting) protocol.Millis {
 	// The uptime can be overstated by almost a second.
 	start := s.Now - protocol.Millis((s.Info.Uptime - time.Second).Milliseconds())
-	if start >= s.Now || m.ID != "" && start >= m.Born {
+	if start >= s.Now {
 		return 0
 	}
 	return start
