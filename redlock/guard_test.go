@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/protocol"
+	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/redlock"
 )
@@ -65,22 +67,41 @@ func TestAHoldSurvivesARollingRestartOfEveryNode(t *testing.T) {
 	t.Parallel()
 	const ttl = 1500 * time.Millisecond
 	fleet := founded(t, 3)
-	held := lock(t, fleet.Process(quorlock.WithTTL(ttl)).Mutex("job"))
+	terms := []quorlock.Option{quorlock.WithTTL(ttl), redlock.WithQuarantine(ttl)}
+	held := lock(t, fleet.Process(terms...).Mutex("job"))
 	awaitCopies(t, fleet, 3)
 	ctx, stop := context.WithCancel(t.Context())
 	var rival sync.WaitGroup
-	b := fleet.Process(quorlock.WithTTL(ttl))
+	b := fleet.Process(terms...)
 	rival.Go(func() {
 		_, err := b.Mutex("job").Lock(ctx)
 		assert.ErrorIs(t, err, context.Canceled)
 	})
 	for _, server := range fleet.Servers {
 		server.Restart()
-		time.Sleep(ttl + ttl/2)
+		rig.Eventually(t, "the node to be trusted again", func() bool {
+			marker, err := protocol.ParseMarker(server.Admin().Get(ctx, markerKey).Val())
+			return err == nil && marker.Copy == protocol.Copied
+		})
+		awaitCopies(t, fleet, 3)
 		require.NoError(t, held.Err())
 	}
 	stop()
 	rival.Wait()
+	assert.NoError(t, held.Extend(t.Context(), 0))
+}
+
+func TestAHolderClaimsANodeThatItCouldNotReachAtFirst(t *testing.T) {
+	t.Parallel()
+	fleet := founded(t, 3)
+	a := reaching(fleet, []int{0, 1}, longTTL)
+	held := lock(t, a.Mutex("job"))
+	a.Links[2].Set(proxy.Open)
+	rig.Eventually(t, "the key on the third node", func() bool {
+		require.NoError(t, held.Extend(t.Context(), 0))
+		return fleet.Copies("job") == 3
+	})
+	fleet.Servers[0].Kill()
 	assert.NoError(t, held.Extend(t.Context(), 0))
 }
 

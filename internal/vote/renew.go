@@ -22,7 +22,7 @@ func (c *Claim) Renew(term Term, validUntil time.Time, timeouts Timeouts, then f
 	r.send(nil)
 }
 
-// repair claims the nodes that lack the key of a renewal that has won, so that a long hold outlives restarts. Node i has
+// repair claims the nodes that lack the key of a renewal that has won, so that a long hold outlives failures. Node i has
 // just answered, and justWon says whether that decided it.
 func (r *Round) repair(i int, justWon bool) {
 	for j := range r.ops {
