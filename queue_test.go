@@ -39,7 +39,7 @@ func (e contract) WaitersAreServedInOrderOfArrivalAndWokenByTheRelease() {
 
 func (e contract) ALongWaitGivesAFullLease() {
 	a, b := e.process(), e.process(shortTTL)
-	for _, wait := range []time.Duration{ttl / 2, 2 * ttl} {
+	for _, wait := range []time.Duration{ttl / 4, ttl / 2, 2 * ttl} {
 		held := e.lock(a.Mutex("job"))
 		waiter := lockLater(e.ctx, b.Mutex("job", noPolling))
 		time.Sleep(wait)

@@ -29,7 +29,7 @@ func (b *bench) pile(n int, sink node.Sink, obsolete bool) {
 
 func TestAReleaseDoesNotOvertakeItsAcquire(t *testing.T) {
 	b := newBench(t)
-	b.owner(1).do(node.Inspect, 1, quorum.No) // opens a connection
+	b.owner(2).run(b.owner(2).op(node.Acquire, 1, "first")) // so that the next one is sent at once
 	deliver := b.link.HoldOpen()
 	a := b.owner(1)
 	acquire, release := a.op(node.Acquire, 1, "job"), a.op(node.Release, 1, "job")

@@ -107,3 +107,17 @@ func TestTakingBackACopyOfAResumeLeavesTheTokenSpent(t *testing.T) {
 	assert.Equal(t, quorum.No, ask(loser, node.Resume))
 	assert.Equal(t, "0", b.server.Do("exists", "job"))
 }
+
+func TestALateMarkerWriteDoesNotHideAFlush(t *testing.T) {
+	b := newBench(t)
+	command := protocol.MarkerKey{Key: "__quorlock__:marker"}.Replace("", protocol.Marker{})
+	write := func() string {
+		op := b.writer(0).op(node.Raw, 1, "")
+		op.Trace, op.Waiter, op.Command = nil, nil, command
+		require.Equal(t, quorum.Yes, b.writer(0).run(op))
+		return b.marker().ID
+	}
+	first := write()
+	b.server.Flush()
+	assert.NotEqual(t, first, write())
+}

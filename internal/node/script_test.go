@@ -4,6 +4,7 @@ package node_test
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -63,6 +64,7 @@ type owner struct {
 	shared bool
 	trace  node.Trace
 	grants chan protocol.Value
+	woken  atomic.Bool
 }
 
 func (b *bench) owner(ticket int64) *owner {
@@ -77,7 +79,7 @@ func (b *bench) writer(ticket int64) *owner {
 
 func (o *owner) Granted(_ int, token protocol.Value, _ *quorum.NodeState) { o.grants <- token }
 func (*owner) Waiting() bool                                              { return true }
-func (*owner) Wake(string)                                                {}
+func (o *owner) Wake(string)                                              { o.woken.Store(true) }
 
 func (o *owner) op(kind node.Kind, attempt uint32, key string) *node.Op {
 	return &node.Op{Trace: &o.trace, Request: &node.Request{
@@ -218,6 +220,23 @@ func TestOnlyAGrantForAnOwnerThatHasLeftIsReleased(t *testing.T) {
 		time.Sleep(50 * time.Millisecond)
 		next.holds(1)
 	})
+}
+
+func TestAGrantFromAServerThatHasChangedOnlyWakesItsWaiter(t *testing.T) {
+	b := newBench(t)
+	holder, waiter := b.writer(1), b.writer(2)
+	holder.do(node.Acquire, 1, quorum.Yes)
+	waiter.do(node.Acquire, 1, quorum.No)
+	b.awaitSubscription()
+	rig.Eventually(t, "the wake-up of a new subscription", waiter.woken.Load)
+	waiter.woken.Store(false)
+	changed := b.marker()
+	changed.ID = "later"
+	b.server.Do("set", "__quorlock__:marker", changed.String())
+
+	holder.do(node.Release, 1, quorum.Yes)
+	rig.Eventually(t, "the message", func() bool { return waiter.woken.Load() || len(waiter.grants) > 0 })
+	assert.Empty(t, waiter.grants)
 }
 
 func TestAKeptKeyIgnoresItsFormerHolder(t *testing.T) {

@@ -168,6 +168,26 @@ func TestALockerLeavesAMasterWhoseReplicaWasPromoted(t *testing.T) {
 	})
 }
 
+// Without INFO, only the marker shows that the master had a replica, and another process has ended that one's grace.
+func TestALockerWithoutINFOLeavesAMasterWhoseReplicaWasPromoted(t *testing.T) {
+	s := newScene(t, 1)
+	promoted := s.Servers[0].Replica()
+	const user = "acl setuser app on >secret ~* &* +@all -info"
+	s.Servers[0].Run(user)
+	promoted.Run(user)
+	link := rig.Link(s, s.Servers[0].Addr())[0]
+	client := rig.Closing(s, redis.NewClient(&redis.Options{Addr: link.Addr(), Username: "app", Password: "secret"}))
+	a, other := s.warm(s.lockerOn([]redis.UniversalClient{client})), s.process()
+
+	promoted.Promote()
+	link.Move(promoted.Addr())
+	s.poll("the grace to end", func() bool {
+		_, _ = a.Inspect(s.Ctx, "job") // keeps its connection open
+		return s.grants(other.Locker)
+	})
+	_ = s.Fails(a.Mutex("job"), quorlock.ErrUnavailable) // as the new master's grace only begins
+}
+
 // A replica without the marker would look like a new server once it is promoted, and grant at once.
 func TestANewMarkerNeedsEveryReplica(t *testing.T) {
 	s := newScene(t, 1)

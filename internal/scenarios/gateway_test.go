@@ -80,6 +80,23 @@ func onSplitKeyspaces(t *testing.T, story func(s scene, a, b *quorlock.Locker)) 
 	})
 }
 
+// Where keys need records, first attempts go by another script.
+func TestNamesThatAreTakenTogetherStayLockedOnASplitKeyspaceThatEvicts(t *testing.T) {
+	onSplitKeyspaces(t, func(s scene, a, b *quorlock.Locker) {
+		s.everywhere("config set maxmemory 64mb")
+		s.everywhere("config set maxmemory-policy volatile-lru")
+		s.Lock(a.Mutex("first use"))
+		var names []string
+		for range 20 {
+			names = append(names, freshName())
+		}
+		s.Lock(a.MultiMutex(names))
+		for _, name := range names {
+			s.Refused(b.Mutex(name))
+		}
+	})
+}
+
 func TestNamesThatAreTriedTogetherStayLockedOnASplitKeyspace(t *testing.T) {
 	onSplitKeyspaces(t, func(s scene, a, b *quorlock.Locker) {
 		var names []string

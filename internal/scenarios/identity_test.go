@@ -28,6 +28,7 @@ type tapped struct {
 	mu     sync.Mutex
 	server driver.Node
 	toll   time.Duration // of each command
+	info   string        // if set, the answer to INFO outside scripts
 	sent   []string      // the commands' names
 }
 
@@ -62,21 +63,28 @@ func (c tappedConn) Do(commands []driver.Command, replies []driver.Reply) error 
 	defer conn.Close()
 	time.Sleep(time.Duration(len(commands)) * c.toll)
 	err = conn.Do(commands, replies)
-	for _, command := range commands {
+	for i, command := range commands {
 		c.sent = append(c.sent, command[0])
+		if command[0] == "info" && c.info != "" {
+			replies[i].Text = c.info
+		}
 	}
 	return err
 }
 
 // A server that restarts from a snapshot has the same marker, so only INFO gives it away.
 func TestAServersIdentityIsReadBehindEveryVote(t *testing.T) {
-	forEach(t, map[string]bool{"by the light check": false, "by the full check": true}, func(t *testing.T, hadReplica bool) {
+	forEach(t, map[string]func(scene, *tapped){
+		"by the light check": func(scene, *tapped) {},
+		"by the full check":  func(s scene, _ *tapped) { s.lagging() },
+		"behind a proxy that makes INFO up": func(s scene, node *tapped) {
+			node.info = "run_id:proxy\r\n" + s.Servers[0].Run("info replication")
+		},
+	}, func(t *testing.T, setUp func(scene, *tapped)) {
 		s := newScene(t, 1)
-		if hadReplica {
-			s.lagging()
-		}
-		slow := s.lasting(time.Hour, single.WithReplicaAcks(0))
 		node, restored := s.tap(s.Servers[0]), rig.Start(s)
+		setUp(s, node)
+		slow := s.lasting(time.Hour, single.WithReplicaAcks(0))
 		next := s.tap(restored).Node
 		locker := rig.Open(s, []driver.Node{node}, slow...)
 		own := s.Lock(locker.Mutex("own"))

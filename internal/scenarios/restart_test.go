@@ -157,12 +157,17 @@ func TestARestartLongAgoDelaysNobody(t *testing.T) {
 }
 
 func TestAFlushIsNotExcusedByALongUptime(t *testing.T) {
-	s := newScene(t, 1)
-	awaitUptime(s, s.Servers[0], 5)
-	a, b := s.process(), s.process()
-	lease := s.Lock(a.Mutex("job", noRenewal))
-	s.Servers[0].Flush()
-	s.keepsOut(b.Locker, held{"job": lease})
+	forEach(t, map[string]bool{"in one run": false, "after a restart that B has missed": true}, func(t *testing.T, restart bool) {
+		s := newScene(t, 1)
+		b := s.process()
+		if restart {
+			s.Servers[0].Restart()
+		}
+		awaitUptime(s, s.Servers[0], 5)
+		lease := s.Lock(s.newcomer().Mutex("job", noRenewal))
+		s.Servers[0].Flush()
+		s.keepsOut(b.Locker, held{"job": lease})
+	})
 }
 
 func TestTheErrorOfAQuarantineSaysHowLongAndWhatToSet(t *testing.T) {

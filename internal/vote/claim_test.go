@@ -124,3 +124,13 @@ func TestAResumeYieldsOnlyToARivalThatHasWon(t *testing.T) {
 		assert.Equal(t, split, r.isSplit(), state.Marker.ID)
 	}
 }
+
+func TestAnAttemptAtALongKeyThatOutlastsTheQuarantineDoesNotWin(t *testing.T) {
+	c := newClaim(t, 3)
+	r := c.round(node.Acquire, quorum.DecideAttempt, Term{Acquire: true, KeyLife: 2 * time.Hour}, Timeouts{})
+	r.Sent = time.Now().Add(-time.Hour)
+	for i := range 3 {
+		r.Answer(i, node.Answer{Verdict: quorum.Yes, State: trusted(i)})
+	}
+	assert.Equal(t, quorum.Unavailable, r.Result())
+}
