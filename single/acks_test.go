@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 	"github.com/quorlock/quorlock/single"
 )
@@ -153,6 +154,9 @@ func TestAGrantMessageOnlyWakesAWaiterThatNeedsAcks(t *testing.T) {
 	held := s.Lock(connect(s, master.Addr()).Mutex("job"))
 	waiter := s.Wait(connect(s, master.Addr()), "job")
 	waiter.StopPolling(master)
+	rig.Eventually(s, "the last poll to arrive", func() bool {
+		return master.Admin().PTTL(s.Ctx, protocol.Keyspace{}.Queue("job")).Val() > time.Minute
+	})
 
 	replica.Freeze()
 	s.Unlock(held)
