@@ -151,8 +151,9 @@ func TestARenewalThatAddsNoTimeIsNotFalselyAcknowledged(t *testing.T) {
 func TestAGrantMessageOnlyWakesAWaiterThatNeedsAcks(t *testing.T) {
 	s := rig.NewStory(t)
 	master, replica := replicated(s)
-	held := s.Lock(connect(s, master.Addr()).Mutex("job"))
-	waiter := s.Wait(connect(s, master.Addr()), "job")
+	shortKeys := single.WithQuarantine(time.Hour) // the grant of a long key only wakes anyway
+	held := s.Lock(connect(s, master.Addr(), shortKeys).Mutex("job"))
+	waiter := s.Wait(connect(s, master.Addr(), shortKeys), "job")
 	waiter.StopPolling(master)
 	rig.Eventually(s, "the last poll to arrive", func() bool {
 		return master.Admin().PTTL(s.Ctx, protocol.Keyspace{}.Queue("job")).Val() > time.Minute

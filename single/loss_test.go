@@ -63,7 +63,11 @@ func TestATokenThatIsRefusedInAQuarantineResumesAfterIt(t *testing.T) {
 
 func TestALeaseOutlivesARestartThatLoadsForLongerThanTheQuarantine(t *testing.T) {
 	s := rig.NewStory(t)
-	server := rig.Start(s, "--key-load-delay", "100000", "--loading-process-events-interval-bytes", "1024")
+	const answerEvery = "loading-process-events-interval-bytes"
+	if len(rig.Start(s).Admin().ConfigGet(s.Ctx, answerEvery).Val()) == 0 {
+		t.Skip("this server has no setting", answerEvery)
+	}
+	server := rig.Start(s, "--key-load-delay", "100000", "--"+answerEvery, "1024")
 	for i := range 35 {
 		value := make([]byte, 1024) // which must not compress, as the server answers after each kilobyte
 		rand.Read(value)
