@@ -226,9 +226,8 @@ func (d *dispatcher) offer(inWindow bool) (unfinished bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, w := range d.batch {
-		// The next process cannot overtake an attempt that is on its way. One that fails all the same waits for the gate
-		// again, and then keeps it until it has a slot.
-		if w.place == nil || w.sent && !w.missed || !w.trying && !inWindow && i > 0 {
+		// A waiter needs the gate until it has won: its attempt can reach a node before the last holder's release does.
+		if w.place == nil || !w.trying && !inWindow && i > 0 {
 			continue
 		}
 		unfinished = true

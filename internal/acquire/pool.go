@@ -47,8 +47,6 @@ type slotWaiter struct {
 	place  *list.Element // nil once it has left
 	slot   int           // reserved for it and not yet accepted, or noSlot
 	trying bool          // from the offer of a slot until that has failed
-	sent   bool          // its attempt is on its way
-	missed bool          // an earlier one has failed
 	err    error         // ends its wait
 }
 
@@ -207,23 +205,11 @@ func (p *pool) accept(w *slotWaiter) (int, error) {
 	return slot, w.err
 }
 
-// attempted says that w's attempt at the slot that it was offered is on its way.
-func (p *pool) attempted(w *slotWaiter) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	w.sent = true
-	if w.place != nil {
-		p.dispatcher.notify()
-	}
-}
-
 // failed says that w did not get the slot that it was offered, and waits on.
 func (p *pool) failed(w *slotWaiter, reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w.trying = false
-	w.sent = false
-	w.missed = true
 	p.reason = reason
 	if w.place != nil {
 		p.dispatcher.missed(reason)

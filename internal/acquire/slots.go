@@ -199,7 +199,7 @@ func (c *call) awaitSlot(p *pool, reason error) (*held.Lease, error) {
 		if err != nil {
 			return nil, err
 		}
-		lease, err := c.trySlot(p, slot, func() { p.attempted(w) })
+		lease, err := c.trySlot(p, slot, nil)
 		if !errs.Passing(err) {
 			return lease, err
 		}

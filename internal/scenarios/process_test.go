@@ -4,8 +4,10 @@ package scenarios_test
 
 import (
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quorlock/quorlock"
+	"github.com/quorlock/quorlock/internal/protocol"
 	"github.com/quorlock/quorlock/internal/testkit/proxy"
 	"github.com/quorlock/quorlock/internal/testkit/rig"
 )
@@ -139,4 +142,31 @@ func TestAnIdleLockerKeepsNoConnectionAndNoGoroutine(t *testing.T) {
 	rig.Eventually(t, "the connections to close", func() bool { return links.Sum((*proxy.Proxy).Connections) == 0 })
 	goleak.VerifyNone(t, before)
 	assert.True(t, scenes[0].grants(lockers[0]))
+}
+
+func TestASemaphoresWaiterWhoseAttemptIsSlowIsNotOvertaken(t *testing.T) {
+	rig.NeedGoRedis(t)
+	s := newScene(t, 1)
+	a := s.process()
+	lease := s.Lock(a.Semaphore("api", 1))
+	var slow atomic.Bool
+	clients := s.clients(redis.Options{})
+	clients[0].AddHook(rig.Intercept(func(batch rig.Batch, send func(rig.Batch) error) error {
+		words := batch.Words()
+		attempt := slices.Contains(words, "set") || slices.Contains(words, protocol.StepLock)
+		if attempt && slices.Contains(words, "api#0") && slow.Load() {
+			time.Sleep(300 * time.Millisecond)
+		}
+		return send(batch)
+	}))
+	order := s.succession()
+	first := order.lock(s.lockerOn(clients).Semaphore("api", 1))
+	s.awaitCopies("api#gate", 1)
+	second := order.lock(s.process().Semaphore("api", 1))
+	s.awaitWaiters(a.Locker, "api#gate", 1)
+
+	slow.Store(true)
+	s.Unlock(lease)
+	s.Unlock(order.await(first, nil))
+	order.await(second, nil)
 }

@@ -38,9 +38,8 @@ func (s *schedule) fairnessDrill() {
 					s.do(func() { s.failf("a waiter of %s never got a slot: %v", p.Name, err) })
 					return
 				}
-				// Each other caller is ahead once, and may get in once more while this one is on its way to the queue. A
-				// waiter whose slot turns out to be taken goes round the gate again, but only once.
-				if ahead := grants.Add(1) - 1 - before; ahead > int64(3*(len(callers)-1)) {
+				// Each other caller is ahead once, and may get in once more while this one is on its way to the queue.
+				if ahead := grants.Add(1) - 1 - before; ahead > int64(2*(len(callers)-1)) {
 					s.do(func() { s.failf("%d grants passed a waiter of %s, among %d callers", ahead, p.Name, len(callers)) })
 				}
 				time.Sleep(hold)
