@@ -144,18 +144,20 @@ func TestAnIdleLockerKeepsNoConnectionAndNoGoroutine(t *testing.T) {
 	assert.True(t, scenes[0].grants(lockers[0]))
 }
 
-func TestASemaphoresWaiterWhoseAttemptIsSlowIsNotOvertaken(t *testing.T) {
+// The slot is announced as free, but is still taken when the attempt arrives.
+func TestASemaphoresWaiterWhoseAttemptCrossesAReleaseIsNotOvertaken(t *testing.T) {
 	rig.NeedGoRedis(t)
 	s := newScene(t, 1)
 	a := s.process()
 	lease := s.Lock(a.Semaphore("api", 1))
-	var slow atomic.Bool
+	var crosses atomic.Bool
 	clients := s.clients(redis.Options{})
 	clients[0].AddHook(rig.Intercept(func(batch rig.Batch, send func(rig.Batch) error) error {
 		words := batch.Words()
 		attempt := slices.Contains(words, "set") || slices.Contains(words, protocol.StepLock)
-		if attempt && slices.Contains(words, "api#0") && slow.Load() {
-			time.Sleep(300 * time.Millisecond)
+		if attempt && slices.Contains(words, "api#0") && crosses.Swap(false) {
+			s.Admins[0].Set(s.Ctx, "api#0", "still taken", 0)
+			defer s.Admins[0].Del(s.Ctx, "api#0")
 		}
 		return send(batch)
 	}))
@@ -165,7 +167,7 @@ func TestASemaphoresWaiterWhoseAttemptIsSlowIsNotOvertaken(t *testing.T) {
 	second := order.lock(s.process().Semaphore("api", 1))
 	s.awaitWaiters(a.Locker, "api#gate", 1)
 
-	slow.Store(true)
+	crosses.Store(true)
 	s.Unlock(lease)
 	s.Unlock(order.await(first, nil))
 	order.await(second, nil)
