@@ -23,7 +23,7 @@ func TestForceUnlockLetsTheHolderStopFirst(t *testing.T) {
 				lease := s.Lock(side(a.Locker, "job", quorlock.WithTTL(ttl)))
 				next := s.succession(lease)
 				won := next.lock(b.Mutex("job"))
-				s.awaitWaiters(operator.Locker, "job", 1)
+				s.awaitWaiter(operator.Locker, "job")
 
 				require.NoError(s, operator.ForceUnlock(s.Ctx, "job"))
 				assert.ErrorIs(s, lease.Err(), quorlock.ErrLost)
@@ -102,7 +102,7 @@ func TestAForcedLockIsNotHandedToTheNextLocalCaller(t *testing.T) {
 			lease := s.Lock(b.Mutex("job"))
 			holders := s.succession(lease)
 			one, other := holders.lock(a.Mutex("job")), holders.lock(a.Mutex("job"))
-			s.awaitWaiters(b.Locker, "job", 1)
+			s.awaitWaiter(b.Locker, "job")
 			s.Unlock(lease)
 			winner := holders.await(one, other)
 

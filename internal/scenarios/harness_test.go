@@ -296,10 +296,10 @@ func (c *succession) await(one, other <-chan *quorlock.Lease) (lease *quorlock.L
 	return lease
 }
 
-func (s scene) awaitWaiters(locker *quorlock.Locker, name string, n int) {
+func (s scene) awaitWaiter(locker *quorlock.Locker, name string) {
 	s.Helper()
 	rig.Eventually(s, "the queue", func() bool {
 		status, err := locker.Inspect(s.Ctx, name)
-		return err == nil && status.Waiters == n
+		return err == nil && status.Waiters == 1
 	})
 }

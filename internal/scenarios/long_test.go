@@ -109,7 +109,7 @@ func TestAWaiterThatIsCutOffDoesNotTakeTheLockForItsMinHold(t *testing.T) {
 		lease := s.Lock(a.Mutex("job"))
 		s.awaitCopies("job", len(s.Servers))
 		s.succession().lock(b.Mutex("job", quorlock.WithMinHold(time.Hour)))
-		s.awaitWaiters(a.Locker, "job", 1)
+		s.awaitWaiter(a.Locker, "job")
 		b.Links.Set(proxy.Blackhole)
 		s.Unlock(lease)
 		s.Lock(a.Mutex("job", quorlock.WithMaxWait(4*short)))

@@ -165,7 +165,7 @@ func TestASemaphoresWaiterWhoseAttemptCrossesAReleaseIsNotOvertaken(t *testing.T
 	first := order.lock(s.lockerOn(clients).Semaphore("api", 1))
 	s.awaitCopies("api#gate", 1)
 	second := order.lock(s.process().Semaphore("api", 1))
-	s.awaitWaiters(a.Locker, "api#gate", 1)
+	s.awaitWaiter(a.Locker, "api#gate")
 
 	crosses.Store(true)
 	s.Unlock(lease)
